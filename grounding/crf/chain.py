@@ -1,0 +1,138 @@
+"""The distribution over paths."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from grounding.crf.forward_backward import backward, forward, normalise
+from grounding.crf.partition import partition_less_transitions
+from grounding.crf.potentials import checked, full_precision, require
+from grounding.crf.viterbi import best_path, best_paths, column
+
+
+class ChainCRF:
+    """B distributions p(y) ∝ exp(Σ_t ε_t(y_t) + Σ_{t>1} τ_t(y_{t-1}, y_t)) over paths of T labels out of K.
+
+    It has no parameters. It computes in float64 when given float64 and otherwise in float32, also under autocast.
+    Each method takes O(T·K²) a chain, and none needs autograd to be on.
+
+    Args:
+        emissions: [B, T, K], ε.
+        transitions: τ as [B, T-1, K, K] or a shared [K, K], indexed [previous, next]. -inf forbids a pair.
+            Without it the positions are independent.
+        lengths: [B], from 0 to T.
+        label_mask: [B, K], True at the labels that are real.
+    """
+
+    def __init__(
+        self,
+        emissions: Tensor,
+        transitions: Tensor | None = None,
+        *,
+        lengths: Tensor | Sequence[int] | None = None,
+        label_mask: Tensor | None = None,
+    ) -> None:
+        self.shape = emissions.shape
+        self.potentials = checked(
+            emissions, transitions, None if lengths is None else torch.as_tensor(lengths), label_mask
+        )
+
+    @full_precision
+    def log_partition(self) -> Tensor:
+        """[B] log Z: 0 for an empty chain, and -inf where every path is forbidden."""
+        chain = self.potentials
+        if chain.transitions is None:
+            return normalise(chain.emissions)[1].masked_fill(~chain.active, 0).sum(1)
+        return partition_less_transitions(chain)
+
+    def log_prob(self, path: Tensor) -> Tensor:
+        """[B] log p of a [B, T] path, whose entries in padding are ignored."""
+        if path.shape != self.shape[:2]:
+            raise ValueError(f"path must be {list(self.shape[:2])}, got {list(path.shape)}")
+        if self.shape[1] == 0:
+            return self.log_partition()
+        path = path.long().masked_fill(~self.potentials.active, 0)
+        require((path >= 0) & (path < self.shape[2]), f"path must hold labels from 0 to {self.shape[2] - 1}")
+        score = self._score(path[:, None])[:, 0]
+        return (score - self.log_partition()).masked_fill(score.isneginf(), -torch.inf)
+
+    @full_precision
+    def marginals(self) -> Tensor:
+        """[B, T, K] p(y_t = k), zero in padding."""
+        chain = self.potentials
+        if chain.transitions is None:
+            marginals = normalise(chain.emissions)[0] * chain.active[:, :, None]
+        else:
+            marginals = backward(chain, forward(chain))
+        return marginals[:, : self.shape[1]]
+
+    @full_precision
+    def entropy(self) -> Tensor:
+        """[B] in nats, as H(y_T) + Σ_t H(y_{t-1} | y_t): a sum of positive terms, exact on large scores too."""
+        chain = self.potentials
+        if chain.transitions is None:
+            return _entropy(self.marginals(), 2).sum(1)
+        passed = forward(chain)
+        marginals = backward(chain, passed)
+        entropy = _entropy(passed.last, 1) * chain.active[:, 0]
+        for edge, (weights, totals) in enumerate(zip(passed.weights, passed.totals, strict=True)):
+            entropy = entropy + (_entropy(weights / totals[:, None, :], 1) * marginals[:, edge + 1]).sum(1)
+        return entropy
+
+    def viterbi(self) -> tuple[Tensor, Tensor]:
+        """The [B, T] best path, with -1 in padding, and its [B] unnormalised score."""
+        paths = best_path(self.potentials)[:, None]
+        return self._padded(paths)[:, 0], self._score(paths)[:, 0]
+
+    def top_k(self, k: int) -> tuple[Tensor, Tensor]:
+        """The [B, k, T] best paths and their [B, k] scores, in O(T·K²·k).
+
+        Where a chain has fewer than k allowed paths, the rest are all -1 and score -inf.
+        """
+        if k < 1:
+            raise ValueError(f"k must be at least 1, got {k}")
+        paths, exists = best_paths(self.potentials, k)
+        scores = self._score(paths).masked_fill(~exists, -torch.inf)
+        return self._padded(paths).masked_fill(~exists[:, :, None], -1), scores
+
+    @torch.no_grad()
+    def sample(self, n: int, *, generator: torch.Generator | None = None) -> Tensor:
+        """[B, n, T] paths drawn from p, with -1 in padding."""
+        if n < 1:
+            raise ValueError(f"n must be at least 1, got {n}")
+        chain = self.potentials
+
+        def draw(weights: Tensor) -> Tensor:
+            # The largest weight over an exponential variate is a draw; unlike multinomial, it accepts padding.
+            noise = weights.new_empty(weights.shape).exponential_(generator=generator)
+            return (weights / noise.clamp_min(torch.finfo(noise.dtype).tiny)).argmax(-1)
+
+        if chain.transitions is None:
+            return self._padded(draw(normalise(chain.emissions)[0][:, None].expand(-1, n, -1, -1)))
+        passed = forward(chain)
+        labels = [draw(passed.last[:, None].expand(-1, n, -1))]
+        for edge in reversed(range(len(passed.weights))):
+            previous = draw(column(passed.weights[edge], labels[-1]))
+            labels.append(torch.where(chain.active[:, edge + 1, None], previous, labels[-1]))
+        return self._padded(torch.stack(labels[::-1], 2))
+
+    def _score(self, paths: Tensor) -> Tensor:
+        """[B, N] scores of [B, N, T] paths."""
+        chain = self.potentials
+        chains = torch.arange(len(paths), device=paths.device)[:, None, None]
+        positions = torch.arange(paths.shape[2], device=paths.device)
+        active = chain.active[:, None, :]
+        score = chain.emissions[chains, positions, paths].masked_fill(~active, 0).sum(2)
+        if chain.transitions is None:
+            return score
+        edges = chain.transitions[chains, positions[:-1], paths[:, :, :-1], paths[:, :, 1:]]
+        real = active & chain.labels[chains, paths]
+        return score + edges.masked_fill(~(real[:, :, :-1] & real[:, :, 1:]), 0).sum(2)
+
+    def _padded(self, paths: Tensor) -> Tensor:
+        return paths.masked_fill(~self.potentials.active[:, None, :], -1)[:, :, : self.shape[1]]
+
+
+def _entropy(probabilities: Tensor, axis: int) -> Tensor:
+    return -(probabilities * probabilities.clamp_min(torch.finfo(probabilities.dtype).tiny).log()).sum(axis)
