@@ -1,0 +1,75 @@
+"""The tensors that pass from the data to the model. Phrases and tokens are packed end to end, not padded."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Candidates(NamedTuple):
+    """The K boxes that each of P phrases chooses among.
+
+    Attributes:
+        boxes: [P, K, 4] in the unit frame.
+        members: [P, K, 2] rows of the region features: a group's strongest and weakest member, or one region twice.
+        mask: [P, K], False in padding.
+        cues: [P, K, C] of what the detector says, its logit first. C is 0 without a detector.
+        queries: [P, Q], the detector's embedding of the phrase. Q is 0 without a detector.
+    """
+
+    boxes: Tensor
+    members: Tensor
+    mask: Tensor
+    cues: Tensor
+    queries: Tensor
+
+
+class Text(NamedTuple):
+    """N word pieces of C captions.
+
+    Attributes:
+        tokens: [N] ids.
+        states: [N, H] from the frozen encoder. H is 0 when they were not computed beforehand.
+        counts: [C] word pieces in each caption.
+        spans: [P, 2], each phrase's [start, end) among the N.
+    """
+
+    tokens: Tensor
+    states: Tensor
+    counts: Tensor
+    spans: Tensor
+
+
+class Batch(NamedTuple):
+    """All that the model sees. It holds no gold box and no phrase type.
+
+    Attributes:
+        features: [R, D], each region that some candidate uses, once.
+        captions: [P] ascending, the caption of each phrase.
+    """
+
+    text: Text
+    features: Tensor
+    candidates: Candidates
+    captions: Tensor
+
+    def edges(self) -> Tensor:
+        """[E] phrases that have a successor in their caption; the successor of phrase i is i + 1."""
+        return (self.captions[:-1] == self.captions[1:]).nonzero()[:, 0]
+
+    def positions(self) -> Tensor:
+        """[P] place of each phrase in its chain."""
+        first = torch.searchsorted(self.captions, self.captions)
+        return torch.arange(len(self.captions), device=first.device) - first
+
+
+class Gold(NamedTuple):
+    """What the loss sees.
+
+    Attributes:
+        iou: [P, K] overlap of each candidate with its nearest gold box, and 0 in padding.
+        boxes: [P, K, 4], that gold box in the unit frame.
+    """
+
+    iou: Tensor
+    boxes: Tensor

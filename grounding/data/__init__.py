@@ -1,0 +1,1 @@
+"""Annotations, and their way from files to batches."""

@@ -1,0 +1,133 @@
+"""The slow work before training, each step done once an image and kept in the cache folder."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from grounding import hub
+from grounding.batch import Candidates, Text
+from grounding.cache import ALONE, Team, TensorFolder, Tensors
+from grounding.data.examples import Example, encode_queries, encode_text
+from grounding.data.records import Photo
+from grounding.files import digest
+from grounding.model.text import TextEncoder
+from grounding.regions.candidates import CandidateRule, choose_candidates, every_region
+from grounding.regions.owlvit import OwlViT
+from grounding.regions.store import RegionStore
+
+# Raise one when the code behind that cache changes its output.
+_TEXT_VERSION = 1
+_QUERY_VERSION = 1
+_CANDIDATE_VERSION = 1
+
+
+class _Entry(NamedTuple):
+    photo: Photo
+    region_key: str
+    text_key: str
+
+    @property
+    def candidate_key(self) -> str:
+        return f"{self.region_key}-{self.text_key}"
+
+
+class Examples(Dataset[Example]):
+    """A prepared split. It holds keys and no open file, so loader workers map what they need themselves."""
+
+    def __init__(
+        self, entries: Sequence[_Entry], store: RegionStore, texts: TensorFolder, candidates: TensorFolder | None
+    ) -> None:
+        self.entries, self.store, self.texts, self.candidates = entries, store, texts, candidates
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __getitem__(self, index: int) -> Example:
+        entry = self.entries[index]
+        text = Text(**self.texts.read(entry.text_key))
+        regions = self.store.regions(entry.region_key, entry.photo.width, entry.photo.height)
+        if self.candidates is None:
+            candidates = every_region(regions, len(text.spans))
+        else:
+            candidates = Candidates(**self.candidates.read(entry.candidate_key))
+        return Example(entry.photo, text, regions.features, candidates)
+
+    @property
+    def photos(self) -> list[Photo]:
+        return [entry.photo for entry in self.entries]
+
+
+class Preparation:
+    """Turns photos whose regions are stored into examples.
+
+    Args:
+        with_states: whether to run the frozen encoder now. A fine-tuned one runs inside the model.
+        detector: what scores the regions against text, if anything can. Without it `rule` and `head_words` are unused.
+    """
+
+    def __init__(
+        self,
+        cache_dir: Path,
+        store: RegionStore,
+        encoder: TextEncoder,
+        with_states: bool,
+        detector: OwlViT | None,
+        rule: CandidateRule,
+        head_words: Sequence[str],
+        team: Team = ALONE,
+    ) -> None:
+        self.cache_dir, self.store, self.team = cache_dir, store, team
+        self.encoder, self.with_states = encoder, with_states
+        self.detector, self.rule, self.head_words = detector, rule, head_words
+
+    def examples(self, photos: Sequence[Photo], region_keys: Mapping[str, str]) -> Examples:
+        """Prepare photos that `chained` has been through. Those with no caption left have nothing to predict."""
+        entries = [_Entry(photo, region_keys[photo.id], _text_key(photo)) for photo in photos if photo.captions]
+        by_text = {entry.text_key: entry.photo for entry in entries}
+        texts = self._folder("text", _TEXT_VERSION, hub.fingerprint(self.encoder.name), self.with_states)
+        texts.fill(by_text, self._texts, chunk=64, label="Encoding captions", team=self.team)
+        return Examples(entries, self.store, texts, self._candidates(entries, by_text))
+
+    def _folder(self, name: str, *settings: object) -> TensorFolder:
+        return TensorFolder(self.cache_dir / name / digest(settings))
+
+    def _texts(self, photos: Sequence[Photo]) -> list[Tensors]:
+        return [text._asdict() for text in encode_text(photos, self.encoder, self.with_states)]
+
+    @cached_property
+    def _vocabulary(self) -> Tensor:
+        assert self.detector is not None
+        return self.detector.queries(self.head_words)
+
+    def _candidates(self, entries: Sequence[_Entry], by_text: Mapping[str, Photo]) -> TensorFolder | None:
+        if (detector := self.detector) is None:
+            return None
+        queries = self._folder("queries", _QUERY_VERSION, hub.fingerprint(detector.name))
+
+        def embed(photos: Sequence[Photo]) -> list[Tensors]:
+            return [{"queries": own} for own in encode_queries(photos, detector)]
+
+        def choose(chunk: Sequence[_Entry]) -> list[Tensors]:
+            return [
+                choose_candidates(
+                    self.store.regions(entry.region_key, entry.photo.width, entry.photo.height),
+                    queries.read(entry.text_key)["queries"],
+                    self._vocabulary,
+                    self.rule,
+                )._asdict()
+                for entry in chunk
+            ]
+
+        queries.fill(by_text, embed, chunk=256, label="Embedding phrases", team=self.team)
+        candidates = self._folder("candidates", _CANDIDATE_VERSION, self.store.folder.name, self.rule, self.head_words)
+        wanted = {entry.candidate_key: entry for entry in entries}
+        candidates.fill(wanted, choose, chunk=16, label="Choosing candidates", team=self.team)
+        return candidates
+
+
+def _text_key(photo: Photo) -> str:
+    return digest([(caption.text, [phrase.span for phrase in caption.phrases]) for caption in photo.captions])
