@@ -1,7 +1,5 @@
 """The soft-label loss KL(q ‖ p), with the closed-form gradient of the paper's supplement."""
 
-
-
 import torch
 from torch import Tensor
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from grounding import limits
-from grounding.data.records import Box, Caption, Phrase, Photo
+from grounding.data.records import Box, Caption, Photo, Phrase
 from grounding.errors import GroundingError, listed
 from grounding.files import digest, numbered_lines, stamp
 from grounding.images import image_id
@@ -47,6 +47,18 @@ def parse_sentence(line: str, number: int, boxes: Mapping[str, Sequence[Box]], p
         raise GroundingError(f"{place}: a phrase mark is broken in {line!r:.200}. Write it as [/EN#7/people a man].")
     limits.check_caption(text, len(phrases), place)
     return Caption(number, text, tuple(phrases))
+
+
+def _parse_sentences(content: bytes, boxes: Mapping[str, Sequence[Box]], source: str) -> tuple[Caption, ...]:
+    captions = tuple(
+        parse_sentence(line, index, boxes, f"{source}, line {number}")
+        for index, (number, line) in enumerate(numbered_lines(content, source))
+    )
+    if not captions:
+        raise GroundingError(f"{source} is empty. Take it again from annotations.zip.")
+    if not any(caption.phrases for caption in captions):
+        raise GroundingError(f"{source} holds {_NOT_ENTITIES} {_GET_ENTITIES}")
+    return captions
 
 
 def parse_annotation(content: bytes, source: str) -> tuple[float, float, dict[str, list[Box]]]:
@@ -88,7 +100,7 @@ def locate_annotations(root: Path) -> Path:
     if not root.is_dir():
         raise GroundingError(f"The data folder {root} does not exist. Point data.root or --root at Flickr30k Entities.")
     for folder in (root, *sorted(sentences.parent for sentences in root.glob("*/Sentences"))):
-        if (folder / "Sentences").is_dir() and (folder / "Annotations").is_dir():
+        if (folder / "Sentences").is_dir():
             return folder
     if (root / "annotations.zip").is_file():
         return root / "annotations.zip"
@@ -153,15 +165,7 @@ def read_photos(source: Path, identifiers: Sequence[str]) -> list[Photo]:
                 missing.append(sentence_file if sentences is None else box_file)
                 continue
             width, height, boxes = parse_annotation(annotation, f"{source}/{box_file}")
-            place = f"{source}/{sentence_file}"
-            captions = tuple(
-                parse_sentence(line, index, boxes, f"{place}, line {number}")
-                for index, (number, line) in enumerate(numbered_lines(sentences, place))
-            )
-            if not captions:
-                raise GroundingError(f"{place} is empty. Take it again from annotations.zip.")
-            if boxes and not any(caption.phrases for caption in captions):
-                raise GroundingError(f"{place} holds {_NOT_ENTITIES} {_GET_ENTITIES}")
+            captions = _parse_sentences(sentences, boxes, f"{source}/{sentence_file}")
             photos.append(Photo(identifier, f"{identifier}.jpg", width, height, captions))
     if missing:
         raise GroundingError(
@@ -169,3 +173,14 @@ def read_photos(source: Path, identifiers: Sequence[str]) -> list[Photo]:
             "A split list has one image id a line; mend the list or restore the files."
         )
     return photos
+
+
+def read_sentences(source: Path, identifiers: Sequence[str]) -> list[Caption]:
+    """These images' captions with their marked phrases, and no boxes."""
+    captions: list[Caption] = []
+    with _opened(source) as read:
+        for name, _ in map(_members, identifiers):
+            if (content := read(name)) is None:
+                raise GroundingError(f"{source} lacks {name}. Mend the split list or restore the file.")
+            captions += _parse_sentences(content, {}, f"{source}/{name}")
+    return captions

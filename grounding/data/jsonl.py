@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
-from grounding.data.records import Phrase, Photo, checked_caption
+from grounding.data.records import Photo, Phrase, checked_caption
 from grounding.errors import GroundingError
 from grounding.files import json_lines
 from grounding.images import image_id, read_size

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
-from grounding.data.records import Phrase, Photo, Span, check_span, checked_caption
+from grounding.data.records import Photo, Phrase, Span, check_span, checked_caption
 from grounding.errors import GroundingError, listed
 from grounding.files import read_json, validated
 from grounding.images import image_id

@@ -88,7 +88,7 @@ class Preparation:
         """Prepare photos that `chained` has been through. Those with no caption left have nothing to predict."""
         entries = [_Entry(photo, region_keys[photo.id], _text_key(photo)) for photo in photos if photo.captions]
         by_text = {entry.text_key: entry.photo for entry in entries}
-        texts = self._folder("text", _TEXT_VERSION, hub.fingerprint(self.encoder.name), self.with_states)
+        texts = self._folder("text", _TEXT_VERSION, self.encoder.fingerprint, self.with_states)
         texts.fill(by_text, self._texts, chunk=64, label="Encoding captions", team=self.team)
         return Examples(entries, self.store, texts, self._candidates(entries, by_text))
 

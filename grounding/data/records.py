@@ -46,7 +46,9 @@ class Photo(NamedTuple):
     captions: tuple[Caption, ...]
 
 
-def checked_caption(number: int, text: str, phrases: Sequence[Phrase], size: tuple[float, float], place: str) -> Caption:
+def checked_caption(
+    number: int, text: str, phrases: Sequence[Phrase], size: tuple[float, float], place: str
+) -> Caption:
     """A caption whose spans and boxes came as numbers, with its phrases in reading order."""
     limits.check_caption(text, len(phrases), f"{place}: the caption")
     for phrase in phrases:

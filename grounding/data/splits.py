@@ -8,7 +8,7 @@ from pathlib import Path
 from grounding.data import flickr30k
 from grounding.data.jsonl import read_jsonl
 from grounding.data.mdetr import read_mdetr
-from grounding.data.records import Caption, Phrase, Photo
+from grounding.data.records import Caption, Photo, Phrase
 from grounding.errors import GroundingError
 from grounding.files import digest, write_json
 

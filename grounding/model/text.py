@@ -42,10 +42,9 @@ class Bert(nn.Module):
         # The pooler would get no gradient, which DDP refuses.
         if getattr(self.network, "pooler", None) is not None:
             self.network.pooler = None
-        self.size = 2 * self.network.config.hidden_size
 
     def forward(self, tokens: Tensor, counts: Tensor) -> Tensor:
-        """[N, size] states of N packed tokens, of which each caption has its share of `counts`."""
+        """[N, 2 * hidden] states of N packed tokens, of which each caption has its share of `counts`."""
         padded = pad_sequence(list(tokens.split(counts.tolist())), batch_first=True)
         real = torch.arange(padded.shape[1], device=tokens.device) < counts[:, None]
         layers = self.network(input_ids=padded, attention_mask=real.long(), output_hidden_states=True).hidden_states
@@ -53,18 +52,27 @@ class Bert(nn.Module):
 
 
 class TextEncoder:
-    """The tokenizer and the frozen encoder of one name or folder. Each loads on first use."""
+    """A tokenizer and its frozen encoder. A wrong name or folder fails at once; the weights load on first use."""
 
     def __init__(self, name: str, device: torch.device | str = "cpu") -> None:
         self.name, self.device = name, device
+        self.fingerprint = hub.fingerprint(name)
+
+    @cached_property
+    def config(self) -> Any:
+        from transformers import AutoConfig
+
+        return hub.fetch(self.name, AutoConfig.from_pretrained, trust_remote_code=False)
+
+    @property
+    def size(self) -> int:
+        return 2 * self.config.hidden_size
 
     @cached_property
     def tokenizer(self) -> Any:
-        from transformers import AutoConfig
-
         tokenizer = hub.load_tokenizer(self.name)
-        config = hub.fetch(self.name, AutoConfig.from_pretrained, trust_remote_code=False)
-        tokenizer.model_max_length = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512))
+        positions = getattr(self.config, "max_position_embeddings", tokenizer.model_max_length)
+        tokenizer.model_max_length = min(tokenizer.model_max_length, positions)
         return tokenizer
 
     @cached_property

@@ -68,7 +68,9 @@ class OwlViT:
         scale = head.elu(head.logit_scale(features)) + 1
         length = head.dense0(features).norm(dim=-1, keepdim=True) + 1e-6
         affine = torch.cat([scale / length, head.logit_shift(features) * scale], -1)
-        return [self._kept(Regions(*parts)) for parts in zip(boxes.cpu(), features.half().cpu(), affine.cpu(), strict=True)]
+        return [
+            self._kept(Regions(*parts)) for parts in zip(boxes.cpu(), features.half().cpu(), affine.cpu(), strict=True)
+        ]
 
     @torch.no_grad()
     def queries(self, texts: Sequence[str]) -> Tensor:

@@ -12,7 +12,7 @@ from grounding.regions.store import Regions
 GRID = 4
 _THUMBNAIL = 8
 _INK = 160
-# Each is added to a tight box in units of its side: itself, a loose copy that still hits, and a shifted one that misses.
+# Added to a tight box in units of its side: itself, a loose copy that still hits, and a shifted one that misses.
 _VARIANTS = np.array([(0, 0, 0, 0), (-0.1, -0.1, 0.1, 0.1), (0.3, 0.3, 0.3, 0.3)])
 
 

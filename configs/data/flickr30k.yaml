@@ -1,0 +1,1 @@
+format: flickr30k

@@ -1,0 +1,11 @@
+architecture: default
+width: 128
+dropout: 0.2
+attention_layers: 1 # among one phrase's candidates
+labels: soft # soft | hard
+chain: true # false: no τ
+context: mlr # the text that τ reads: none | m | mlr | mlrg
+regression: true
+regression_weight: 10
+regression_beta: 0.1
+decoder: viterbi # viterbi | smoothing

@@ -1,0 +1,33 @@
+# @package _global_
+# The authors' architecture and settings.
+defaults:
+  - default@model
+
+model:
+  architecture: paper
+  width: 1024
+  dropout: 0.2
+  attention_layers: 0
+  context: m
+  regression_weight: 10
+  regression_beta: 1.0
+
+candidates:
+  per_phrase: 0
+  shared: 100
+  nms: 0.7
+  groups: false
+
+data:
+  batch_size: 16
+  batch_unit: captions
+
+optimizer:
+  lr: 5e-5
+  betas: [0.9, 0.98]
+  weight_decay: 0
+  schedule: constant
+
+trainer:
+  max_epochs: -1
+  max_steps: 50000

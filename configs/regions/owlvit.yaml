@@ -1,0 +1,3 @@
+kind: owlvit
+model: google/owlvit-base-patch32 # a hub name or a folder
+keep: null # boxes to store for an image; null: all 576, at 0.9 MB an image

@@ -1,0 +1,34 @@
+"""What every command does around its work: progress without library chatter, and errors without tracebacks."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from grounding.errors import GroundingError
+
+
+@contextmanager
+def console(progress: TextIO | None = None) -> Iterator[None]:
+    """Send the package's log to `progress`, standard error by default, and turn a user's error into an exit."""
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    log = logging.getLogger("grounding")
+    handler = logging.StreamHandler(progress)
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            # Lightning's advice is about choices that are deliberate here, such as the number of loader workers.
+            warnings.filterwarnings("ignore", module=r"pytorch_lightning|lightning_fabric")
+            yield
+    except GroundingError as error:
+        # A loader worker's error comes back wrapped in its traceback.
+        sys.exit(f"Error: {str(error).rpartition('GroundingError: ')[2].strip()}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+    finally:
+        log.handlers, log.propagate = [], True

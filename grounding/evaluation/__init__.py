@@ -1,0 +1,1 @@
+"""Scoring predictions, comparing runs, and showing mistakes."""

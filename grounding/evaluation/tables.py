@@ -1,0 +1,40 @@
+"""Results as tables for people to read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tabulate import tabulate
+
+from grounding.evaluation.recall import PROTOCOLS, Results
+
+Table = tuple[list[str], list[list[Any]]]
+
+
+def by_type(results: Results, counts: Mapping[str, int]) -> Table:
+    """Percentages, with a row for each phrase type."""
+    columns = [(protocol, measure) for protocol in PROTOCOLS for measure in results[protocol]]
+    header = ["type", "phrases", *(f"{protocol} {measure.replace('recall', 'R')}" for protocol, measure in columns)]
+    rows = [
+        [name, count, *(100 * results[protocol][measure][name] for protocol, measure in columns)]
+        for name, count in counts.items()
+    ]
+    return header, rows
+
+
+def by_group(analysis: Mapping[str, Any]) -> Table:
+    rows = [
+        [group, values["phrases"], *(100 * values[protocol] for protocol in PROTOCOLS)]
+        for group, values in analysis["recall@1"].items()
+    ]
+    return ["group", "phrases", *(f"{protocol} R@1" for protocol in PROTOCOLS)], rows
+
+
+def by_miss(analysis: Mapping[str, Any]) -> Table:
+    misses = analysis["misses"]
+    rows = [[kind, *(misses[protocol][kind] for protocol in PROTOCOLS)] for kind in misses["merged"]]
+    return ["entity hit instead", *(f"{protocol} misses" for protocol in PROTOCOLS)], rows
+
+
+def as_text(table: Table) -> str:
+    header, rows = table
+    return tabulate(rows, [name.replace(" ", "\n", 1) for name in header], floatfmt=".2f", disable_numparse=[0])

@@ -1,0 +1,54 @@
+"""ε: how well each candidate fits its phrase. It never sees the caption's other phrases' boxes; that is τ's job."""
+
+import torch
+from torch import Tensor, nn
+
+from grounding.batch import Candidates
+from grounding.boxes import BOX_FEATURES, box_features, overlaps
+
+_HEADS = 2
+
+
+class RivalAttention(nn.Module):
+    """Lets a phrase's candidates compare themselves, attending by content and by how their boxes overlap."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.overlap_weights = nn.Parameter(torch.tensor([[4.0, 0.0, 0.0], [-2.0, 0.0, 2.0]]))
+        self.merge = nn.Linear(width, width)
+        self.refine = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
+
+    def forward(self, fused: Tensor, overlap: Tensor, mask: Tensor) -> Tensor:
+        query, key, value = self.project(fused).unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
+        bias = (self.overlap_weights @ overlap.flatten(1)).view(_HEADS, *overlap.shape[1:]).transpose(0, 1)
+        scores = (query * query.shape[-1] ** -0.5) @ key.mT + bias + mask.float().log()[:, None, None, :]
+        fused = fused + self.merge((scores.softmax(-1) @ value).transpose(1, 2).flatten(2))
+        return fused + self.refine(fused)
+
+
+class Emissions(nn.Module):
+    """The phrase gates each candidate's appearance, geometry and detector cues; ε is read off the result."""
+
+    def __init__(self, width: int, cue_size: int, attention_layers: int) -> None:
+        super().__init__()
+        self.size = width // 2
+        self.cues = nn.Linear(cue_size + BOX_FEATURES, width)
+        self.gates = nn.Linear(width, 3 * width)
+        self.narrow = nn.Linear(width, self.size)
+        self.attention = nn.ModuleList(RivalAttention(self.size) for _ in range(attention_layers))
+        self.score = nn.Linear(self.size, 1)
+        # With nothing learnt yet, ε is the detector's logit.
+        nn.init.zeros_(self.score.weight)
+
+    def forward(self, phrases: Tensor, regions: Tensor, candidates: Candidates) -> tuple[Tensor, Tensor]:
+        """[P, K] ε, and the [P, K, size] fused vectors that τ and box regression read."""
+        region_gate, cue_gate, bias = self.gates(phrases)[:, None].chunk(3, 2)
+        cues = self.cues(torch.cat([candidates.cues / 2, 4 * box_features(candidates.boxes) - 1], 2))
+        fused = self.narrow(bias.addcmul(regions, region_gate).addcmul(cues, 1 + cue_gate).relu())
+        if self.attention:
+            overlap = torch.stack(overlaps(candidates.boxes, candidates.boxes))
+            for layer in self.attention:
+                fused = layer(fused, overlap, candidates.mask)
+        scores = self.score(fused)[:, :, 0].float()
+        return (scores + candidates.cues[:, :, 0] if candidates.cues.shape[2] else scores), fused

@@ -1,0 +1,126 @@
+"""From a run's settings to prepared splits."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from grounding.cache import ALONE, Team
+from grounding.checkpoint import candidate_rule
+from grounding.data.batching import reachable
+from grounding.data.examples import chained, phrase_texts
+from grounding.data.preparation import Examples, Preparation
+from grounding.data.records import Photo
+from grounding.data.scenes import write_scenes
+from grounding.data.splits import Corpus
+from grounding.evaluation.recall import PROTOCOLS
+from grounding.model.grounder import InputSizes
+from grounding.model.text import TextEncoder
+from grounding.regions.candidates import commonest_head_words
+from grounding.regions.extraction import Extractor, extract_missing, locate_images
+from grounding.regions.importing import import_regions
+from grounding.regions.owlvit import OwlViT
+from grounding.regions.shapes import ShapeExtractor
+from grounding.regions.store import RegionStore
+from grounding.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_PLAUSIBLE_CEILING = 0.5
+_SCENES_NOTE = (
+    "The data is synthetic: drawn shapes, each with a look-alike that only the caption's relation rules out. "
+    "Its scores say nothing about photos."
+)
+_SHAPES_NOTE = "Candidates come from the pixels: a tight, a loose and a shifted box on each shape, and the whole image."
+
+
+class Prepared(NamedTuple):
+    corpus: Corpus
+    splits: dict[str, Examples]
+    sizes: InputSizes
+    head_words: list[str]
+
+
+def open_corpus(settings: Settings) -> Corpus:
+    data = settings.data
+    root, images, splits = (Path(path).expanduser() if path else None for path in (data.root, data.images, data.splits))
+    if root is None:
+        return Corpus.at("flickr30k", write_scenes(settings.cache, dict(data.scenes or {})), images, splits)
+    return Corpus.at(data.format, root, images, splits)
+
+
+def prepare(
+    settings: Settings,
+    names: Sequence[str],
+    head_words: list[str] | None = None,
+    device: torch.device | str = "cpu",
+    team: Team = ALONE,
+) -> Prepared:
+    """Read the named splits and compute whatever the cache lacks.
+
+    Args:
+        head_words: a trained model's. By default they are counted in the first split.
+    """
+    if settings.data.format == "scenes":
+        log.info(_SCENES_NOTE)
+    if settings.regions.kind == "shapes":
+        log.info(_SHAPES_NOTE)
+    corpus = open_corpus(settings)
+    photos = {
+        name: [
+            chained(photo, settings.data.unboxed_in_chain and name != "train")
+            for photo in corpus.read(name, settings.cache)
+        ]
+        for name in names
+    }
+    for name, split in photos.items():
+        phrases = sum(len(caption.boxed) for photo in split for caption in photo.captions)
+        log.info("%s: %s images, %s phrases with a box", name, f"{len(split):,}", f"{phrases:,}")
+
+    encoder = TextEncoder(settings.encoder.name, device)
+    regions = settings.regions
+    detector = OwlViT(regions.model, regions.keep, device) if regions.kind == "owlvit" else None
+    store, keys = _stored_regions(settings, corpus, photos, detector or ShapeExtractor(), team)
+    if head_words is None:
+        texts = (text for photo in photos[names[0]] for text in phrase_texts(photo))
+        head_words = commonest_head_words(texts, settings.candidates.head_words) if detector else []
+
+    rule = candidate_rule(settings)
+    preparation = Preparation(settings.cache, store, encoder, settings.frozen_states, detector, rule, head_words, team)
+    splits = {name: preparation.examples(split, keys) for name, split in photos.items()}
+    _, text, features, candidates = splits[names[0]][0]
+    text_size = encoder.size if settings.encoder.finetune else text.states.shape[1]
+    sizes = InputSizes(text_size, features.shape[1], candidates.cues.shape[2], candidates.queries.shape[1])
+    return Prepared(corpus, splits, sizes, head_words)
+
+
+def _stored_regions(
+    settings: Settings, corpus: Corpus, splits: Mapping[str, Sequence[Photo]], extractor: Extractor, team: Team
+) -> tuple[RegionStore, dict[str, str]]:
+    """The store, with regions for every image, and each image's key in it."""
+    files = {photo.id: photo.file for split in splits.values() for photo in split}
+    if source := settings.regions.source:
+        return import_regions(settings.cache, source, list(files), settings.regions.skip_damaged, team)
+    store = RegionStore(settings.cache, extractor.settings)
+    keys = locate_images(store, corpus.images, files, corpus.collection)
+    extract_missing(store, extractor, corpus.images, {keys[name]: file for name, file in files.items()}, team)
+    return store, keys
+
+
+def ceilings(examples: Examples) -> dict[str, list[bool]]:
+    """By protocol, which phrases have a hit among their candidates."""
+    return reachable(examples, PROTOCOLS)
+
+
+def report_ceiling(name: str, examples: Examples) -> None:
+    shares = {protocol: sum(flags) / len(flags) for protocol, flags in ceilings(examples).items()}
+    log.info(
+        "%s: proposal ceiling %.2f%% merged-box, %.2f%% any-box", name, 100 * shares["merged"], 100 * shares["any"]
+    )
+    if shares["any"] < _PLAUSIBLE_CEILING:
+        log.warning(
+            "Warning: that ceiling is implausibly low. Imported boxes must be x1, y1, x2, y2 in the original image's "
+            "pixels, not in 0-1 or in resized pixels; and the gold boxes must be in their annotated frame."
+        )

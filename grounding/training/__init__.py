@@ -1,0 +1,1 @@
+"""Training and evaluation loops. This is the only package that uses Lightning and W&B."""
