@@ -6,6 +6,15 @@ import torch
 from torch import Tensor
 
 
+class InputSizes(NamedTuple):
+    """The H, D, C and Q of the shapes below."""
+
+    text: int
+    features: int
+    cues: int
+    queries: int
+
+
 class Candidates(NamedTuple):
     """The K boxes that each of P phrases chooses among.
 
@@ -52,6 +61,13 @@ class Batch(NamedTuple):
     features: Tensor
     candidates: Candidates
     captions: Tensor
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
+        def moved(tensor: Tensor) -> Tensor:
+            return tensor.to(device, non_blocking=non_blocking)
+
+        text, candidates = Text(*map(moved, self.text)), Candidates(*map(moved, self.candidates))
+        return Batch(text, moved(self.features), candidates, moved(self.captions))
 
     def edges(self) -> Tensor:
         """[E] phrases that have a successor in their caption; the successor of phrase i is i + 1."""

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from grounding.batch import InputSizes
 from grounding.errors import GroundingError, check_format_version, first_line
 from grounding.files import validated
-from grounding.model.grounder import Grounder, InputSizes, ZeroShot
+from grounding.model.grounder import Grounder, ZeroShot
 from grounding.model.text import Bert
 from grounding.regions.candidates import CandidateRule
 from grounding.settings import Settings

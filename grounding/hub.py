@@ -1,11 +1,17 @@
 """Pretrained models, by hub name or from a folder. What is already on disk is used with no network."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from grounding.errors import GroundingError, first_line
 from grounding.files import stamps
+
+# With telemetry on, the hub client goes online even to load a model that is on disk.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 
 def fetch(name: str, loader: Callable[..., Any], **options: Any) -> Any:
@@ -49,3 +55,7 @@ def fingerprint(name: str) -> str:
 
     revision = Path(fetch(name, hf_hub_download, filename="config.json")).parent.name
     return f"{name}@{revision}"
+
+
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")

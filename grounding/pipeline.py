@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 
+from grounding.batch import InputSizes
 from grounding.cache import ALONE, Team
 from grounding.checkpoint import candidate_rule
 from grounding.data.batching import reachable
@@ -14,9 +15,8 @@ from grounding.data.examples import chained, phrase_texts
 from grounding.data.preparation import Examples, Preparation
 from grounding.data.records import Photo
 from grounding.data.scenes import write_scenes
-from grounding.data.splits import Corpus
+from grounding.data.splits import IMAGE_FOLDER, Corpus
 from grounding.evaluation.recall import PROTOCOLS
-from grounding.model.grounder import InputSizes
 from grounding.model.text import TextEncoder
 from grounding.regions.candidates import commonest_head_words
 from grounding.regions.extraction import Extractor, extract_missing, locate_images
@@ -51,6 +51,13 @@ def open_corpus(settings: Settings) -> Corpus:
     return Corpus.at(data.format, root, images, splits)
 
 
+def image_folder(settings: Settings) -> Path:
+    """Where a run found its images, whether or not they are still there."""
+    if settings.data.root is None:
+        return open_corpus(settings).images
+    return Path(settings.data.images or Path(settings.data.root) / IMAGE_FOLDER)
+
+
 def prepare(
     settings: Settings,
     names: Sequence[str],
@@ -81,7 +88,7 @@ def prepare(
 
     encoder = TextEncoder(settings.encoder.name, device)
     regions = settings.regions
-    detector = OwlViT(regions.model, regions.keep, device) if regions.kind == "owlvit" else None
+    detector = OwlViT(regions.model, regions.keep, regions.int8, device) if regions.kind == "owlvit" else None
     store, keys = _stored_regions(settings, corpus, photos, detector or ShapeExtractor(), team)
     if head_words is None:
         texts = (text for photo in photos[names[0]] for text in phrase_texts(photo))
@@ -90,10 +97,7 @@ def prepare(
     rule = candidate_rule(settings)
     preparation = Preparation(settings.cache, store, encoder, settings.frozen_states, detector, rule, head_words, team)
     splits = {name: preparation.examples(split, keys) for name, split in photos.items()}
-    _, text, features, candidates = splits[names[0]][0]
-    text_size = encoder.size if settings.encoder.finetune else text.states.shape[1]
-    sizes = InputSizes(text_size, features.shape[1], candidates.cues.shape[2], candidates.queries.shape[1])
-    return Prepared(corpus, splits, sizes, head_words)
+    return Prepared(corpus, splits, splits[names[0]][0].sizes, head_words)
 
 
 def _stored_regions(

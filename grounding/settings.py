@@ -39,6 +39,7 @@ class Regions(_Group):
     kind: Literal["owlvit", "shapes", "imported"]
     model: str = "google/owlvit-base-patch32"
     keep: PositiveInt | None = None
+    int8: bool = False
     source: str | None = None
     skip_damaged: bool = False
 
@@ -102,6 +103,32 @@ class Logger(_Group):
     keep_checkpoint: bool
 
 
+class Trainer(BaseModel, extra="allow"):
+    """Lightning checks most of its own arguments, but these only once it is training."""
+
+    devices: int | str | list[int]
+    num_nodes: PositiveInt
+    strategy: str
+    max_epochs: int
+    max_steps: int
+    accumulate_grad_batches: PositiveInt
+    limit_train_batches: PositiveInt | PositiveFloat
+    limit_val_batches: NonNegativeInt | NonNegativeFloat
+    check_val_every_n_epoch: PositiveInt | None
+    num_sanity_val_steps: int
+    log_every_n_steps: PositiveInt
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        if 0 in (self.max_epochs, self.max_steps) or max(self.max_epochs, self.max_steps) < 0:
+            raise ValueError("max_epochs or max_steps must be above 0, with -1 for no limit on the other")
+        if any(launcher in self.strategy for launcher in ("spawn", "fork", "notebook")):
+            raise ValueError("the strategy must start its processes as commands: use auto or ddp")
+        if (self.model_extra or {}).get("fast_dev_run"):
+            raise ValueError("fast_dev_run writes no run folder; for a quick trial use trainer.max_steps=1")
+        return self
+
+
 class Settings(_Group):
     data: Data
     regions: Regions
@@ -110,7 +137,7 @@ class Settings(_Group):
     model: Model
     optimizer: Optimizer
     logger: Logger
-    trainer: dict[str, Any]
+    trainer: Trainer
     protocol: Literal["merged", "any"]
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     test: bool

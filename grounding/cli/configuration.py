@@ -76,7 +76,7 @@ def output_folder(config: DictConfig, settings: Settings) -> Path:
     """The run's own folder, or this job's folder inside the sweep's."""
     if not in_sweep():
         return Path(str(config.output_dir)).expanduser()
-    if "ddp" in str(settings.trainer.get("strategy")) or settings.trainer.get("devices") != 1:
+    if settings.trainer.strategy != "auto" or settings.trainer.devices != 1:
         raise GroundingError(
             "DDP starts each process with the whole command line, so it cannot run a sweep. Loop in the shell."
         )

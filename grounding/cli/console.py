@@ -16,6 +16,7 @@ def console(progress: TextIO | None = None) -> Iterator[None]:
     """Send the package's log to `progress`, standard error by default, and turn a user's error into an exit."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    logging.getLogger().setLevel(logging.WARNING)
     log = logging.getLogger("grounding")
     handler = logging.StreamHandler(progress)
     log.handlers, log.propagate = [handler], False

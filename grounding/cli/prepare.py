@@ -17,7 +17,7 @@ def main(config: DictConfig) -> None:
         from grounding import pipeline
         from grounding.training.trainer import build_trainer, start_processes
 
-        trainer = build_trainer(settings.trainer)
+        trainer = build_trainer(settings)
         team = start_processes(trainer)
         prepared = pipeline.prepare(settings, settings.split_names, device=trainer.strategy.root_device, team=team)
         if team.rank == 0:

@@ -23,7 +23,7 @@ def main() -> None:
         from grounding.evaluation.recall import boxed_phrases, score, type_counts
 
         format = format_of(arguments.splits or arguments.root, arguments.split)
-        photos = Corpus.at(format, arguments.root, splits=arguments.splits).read(arguments.split)
+        photos = Corpus.at(format, arguments.root, splits=arguments.splits).read(arguments.split, sizes=False)
         phrases = boxed_phrases(photos)
         results = score(phrases, read_predictions(arguments.predictions, photos))
         if arguments.json:

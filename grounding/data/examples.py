@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from grounding.batch import Candidates, Text
+from grounding.batch import Candidates, InputSizes, Text
 from grounding.data.records import Photo
+from grounding.errors import GroundingError
 from grounding.model.text import TextEncoder
 from grounding.regions.candidates import head_word
 from grounding.regions.owlvit import OwlViT
@@ -20,6 +21,11 @@ class Example(NamedTuple):
     text: Text
     features: Tensor
     candidates: Candidates
+
+    @property
+    def sizes(self) -> InputSizes:
+        parts = (self.text.states, self.features, self.candidates.cues, self.candidates.queries)
+        return InputSizes(*(part.shape[-1] for part in parts))
 
 
 def chained(photo: Photo, unboxed: bool = False) -> Photo:
@@ -46,7 +52,13 @@ def encode_text(photos: Sequence[Photo], encoder: TextEncoder, with_states: bool
         spans = []
         for caption, one in zip(photo.captions, pieces[own], strict=True):
             for phrase in caption.phrases:
-                spans.append([len(tokens) + index for index in one.covering(caption.text, phrase.span)])
+                if (covering := one.covering(phrase.span)) is None:
+                    raise GroundingError(
+                        f"The phrase {caption.words_of(phrase)!r} in sentence {caption.number} of image {photo.id} has "
+                        f"no word piece: it is invisible, or lies beyond the {encoder.tokenizer.model_max_length} "
+                        "pieces that the encoder reads. Mend or shorten the caption."
+                    )
+                spans.append([len(tokens) + index for index in covering])
             tokens += one.tokens
         counts = torch.tensor([len(one.tokens) for one in pieces[own]])
         texts.append(Text(torch.tensor(tokens), torch.cat(states[own]), counts, torch.tensor(spans)))

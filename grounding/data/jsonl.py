@@ -1,5 +1,6 @@
 """The reader of our own format: one caption a line. docs/data.md has the layout."""
 
+import math
 from pathlib import Path
 
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
@@ -24,7 +25,8 @@ class _Line(BaseModel, allow_inf_nan=False):
     height: PositiveFloat | None = None
 
 
-def read_jsonl(path: Path, images: Path) -> list[Photo]:
+def read_jsonl(path: Path, images: Path | None) -> list[Photo]:
+    """A size that the file leaves out is read from `images`; without that folder it is unbounded."""
     photos: dict[str, Photo] = {}
     for place, line in json_lines(path, _Line):
         file = line.image.strip().replace("\\", "/")
@@ -34,6 +36,8 @@ def read_jsonl(path: Path, images: Path) -> list[Photo]:
             size = (line.width, line.height)
         elif known:
             size = (known.width, known.height)
+        elif images is None:
+            size = (math.inf, math.inf)
         elif (images / file).is_file():
             size = read_size(images / file)
         else:

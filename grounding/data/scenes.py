@@ -13,6 +13,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from PIL import Image, ImageDraw
 
+from grounding.data.splits import IMAGE_FOLDER
 from grounding.files import digest, write_whole
 from grounding.regions.shapes import GRID
 
@@ -91,7 +92,7 @@ def _write_scene(root: Path, name: str) -> None:
         lines += [f"{marks[first]} {forwards} {marks[second]}", f"{marks[second]} {backwards} {marks[first]}"]
     encoded = io.BytesIO()
     picture.save(encoded, "JPEG", quality=95, subsampling=0)
-    write_whole(root / "flickr30k-images" / f"{name}.jpg", encoded.getvalue())
+    write_whole(root / IMAGE_FOLDER / f"{name}.jpg", encoded.getvalue())
     write_whole(root / "Annotations" / f"{name}.xml", tostring(annotation))
     write_whole(root / "Sentences" / f"{name}.txt", "\n".join(lines) + "\n")
 

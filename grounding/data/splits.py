@@ -12,6 +12,7 @@ from grounding.data.records import Caption, Photo, Phrase
 from grounding.errors import GroundingError
 from grounding.files import digest, write_json
 
+IMAGE_FOLDER = "flickr30k-images"
 _SUFFIXES = {"flickr30k": "txt", "jsonl": "jsonl", "mdetr": "json"}
 # Raise it when the reader changes what it returns.
 _PARSED_VERSION = 1
@@ -30,19 +31,20 @@ class Corpus:
     def at(cls, format: str, root: Path, images: Path | None = None, splits: Path | None = None) -> "Corpus":
         if not root.is_dir():
             raise GroundingError(f"The data folder {root} does not exist. Check data.root or --root.")
-        return cls(format, root, images or root / "flickr30k-images", splits or root)
+        return cls(format, root, images or root / IMAGE_FOLDER, splits or root)
 
     @property
     def collection(self) -> str:
         """The name under which image ids are unique. A Flickr id means one photo wherever its folder is."""
         return "flickr30k" if self.format == "flickr30k" else digest(str(self.images.resolve()))
 
-    def read(self, split: str, cache_dir: Path | None = None) -> list[Photo]:
+    def read(self, split: str, cache_dir: Path | None = None, sizes: bool = True) -> list[Photo]:
+        """A split's photos. Scoring needs no `sizes`, and then no image is opened to find one."""
         if self.format == "flickr30k":
             source = flickr30k.locate_annotations(self.root)
             photos = _read_entities(source, flickr30k.read_split_list(self._file(split)), cache_dir)
         elif self.format == "jsonl":
-            photos = read_jsonl(self._file(split), self.images)
+            photos = read_jsonl(self._file(split), self.images if sizes else None)
         else:
             photos = read_mdetr(self._file(split))
         if not any(caption.boxed for photo in photos for caption in photo.captions):

@@ -35,6 +35,10 @@ def by_miss(analysis: Mapping[str, Any]) -> Table:
     return ["entity hit instead", *(f"{protocol} misses" for protocol in PROTOCOLS)], rows
 
 
+def all_of(results: Results, analysis: Mapping[str, Any]) -> list[Table]:
+    return [by_type(results, analysis["phrases_by_type"]), by_group(analysis), by_miss(analysis)]
+
+
 def as_text(table: Table) -> str:
     header, rows = table
     return tabulate(rows, [name.replace(" ", "\n", 1) for name in header], floatfmt=".2f", disable_numparse=[0])

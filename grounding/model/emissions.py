@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from grounding.batch import Candidates
 from grounding.boxes import BOX_FEATURES, box_features, overlaps
+from grounding.model.standardised import StandardisedLinear
 
 _HEADS = 2
 
@@ -33,7 +34,7 @@ class Emissions(nn.Module):
     def __init__(self, width: int, cue_size: int, attention_layers: int) -> None:
         super().__init__()
         self.size = width // 2
-        self.cues = nn.Linear(cue_size + BOX_FEATURES, width)
+        self.cues = StandardisedLinear(cue_size + BOX_FEATURES, width)
         self.gates = nn.Linear(width, 3 * width)
         self.narrow = nn.Linear(width, self.size)
         self.attention = nn.ModuleList(RivalAttention(self.size) for _ in range(attention_layers))
@@ -44,7 +45,7 @@ class Emissions(nn.Module):
     def forward(self, phrases: Tensor, regions: Tensor, candidates: Candidates) -> tuple[Tensor, Tensor]:
         """[P, K] ε, and the [P, K, size] fused vectors that τ and box regression read."""
         region_gate, cue_gate, bias = self.gates(phrases)[:, None].chunk(3, 2)
-        cues = self.cues(torch.cat([candidates.cues / 2, 4 * box_features(candidates.boxes) - 1], 2))
+        cues = self.cues(torch.cat([candidates.cues, box_features(candidates.boxes)], 2))
         fused = self.narrow(bias.addcmul(regions, region_gate).addcmul(cues, 1 + cue_gate).relu())
         if self.attention:
             overlap = torch.stack(overlaps(candidates.boxes, candidates.boxes))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from grounding.batch import Batch
+from grounding.batch import Batch, InputSizes
 from grounding.crf import ChainCRF
 from grounding.model.emissions import Emissions
 from grounding.model.image import RegionEncoder
@@ -13,13 +13,6 @@ from grounding.model.paper import PaperEmissions, PaperPhraseEncoder, PaperRegio
 from grounding.model.phrases import CONTEXT_PARTS, PhraseEncoder, context_spans
 from grounding.model.text import Bert
 from grounding.model.transitions import Transitions
-
-
-class InputSizes(NamedTuple):
-    text: int
-    features: int
-    cues: int
-    queries: int
 
 
 class Scores(NamedTuple):
@@ -83,16 +76,17 @@ class Grounder(nn.Module):
         super().__init__()
         self.bert = bert.train() if bert else None
         self.context = context if chain else "none"
+        text_size = bert.size if bert else sizes.text
         paper = architecture == "paper"
         self.phrases: PaperPhraseEncoder | PhraseEncoder
         self.regions: PaperRegionEncoder | RegionEncoder
         self.emissions: PaperEmissions | Emissions
         if paper:
-            self.phrases = PaperPhraseEncoder(sizes.text, width)
+            self.phrases = PaperPhraseEncoder(text_size, width)
             self.regions = PaperRegionEncoder(sizes.features, width)
             self.emissions = PaperEmissions(self.phrases.size, width, dropout)
         else:
-            self.phrases = PhraseEncoder(sizes.text, sizes.queries, width, dropout)
+            self.phrases = PhraseEncoder(text_size, sizes.queries, width, dropout)
             self.regions = RegionEncoder(sizes.features, width, dropout)
             self.emissions = Emissions(width, sizes.cues, attention_layers)
 

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from grounding.batch import Batch
+from grounding.model.standardised import StandardisedLinear
 
 CONTEXT_PARTS = {"none": 0, "m": 1, "mlr": 3, "mlrg": 4}
 
@@ -34,8 +35,9 @@ class PhraseEncoder(nn.Module):
 
     def __init__(self, text_size: int, query_size: int, width: int, dropout: float) -> None:
         super().__init__()
-        self.words = nn.Linear(text_size, width)
-        self.mix = nn.Linear(width + query_size, width)
+        self.words = StandardisedLinear(text_size, width)
+        self.query = StandardisedLinear(query_size, width) if query_size else None
+        self.mix = nn.Linear(width, width)
         self.dropout = nn.Dropout(dropout)
         self.size = width
 
@@ -45,8 +47,8 @@ class PhraseEncoder(nn.Module):
         spans = torch.cat([batch.text.spans, contexts.flatten(0, 1)])
         codes, rows = (spans[:, 0] * (len(states) + 1) + spans[:, 1]).unique(return_inverse=True)
         distinct = torch.stack([codes // (len(states) + 1), codes % (len(states) + 1)], 1)
-        pooled = self.dropout(functional.gelu(self.words(span_means(states, distinct).float()))).index_select(0, rows)
+        pooled = self.dropout(functional.gelu(self.words(span_means(states, distinct)))).index_select(0, rows)
         phrases, parts = pooled.split([len(batch.captions), len(spans) - len(batch.captions)])
-        phrases = self.mix(torch.cat([phrases, batch.candidates.queries.float()], 1))
+        phrases = self.mix(phrases) + (self.query(batch.candidates.queries) if self.query else 0)
         phrases = self.dropout(functional.layer_norm(phrases, phrases.shape[1:]))
         return phrases, parts.view(len(contexts), contexts.shape[1] * self.size)

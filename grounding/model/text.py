@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from grounding import hub
-from grounding.errors import GroundingError
 
 _CAPTIONS_A_PASS = 32
 
@@ -20,15 +19,10 @@ class Pieces(NamedTuple):
     tokens: list[int]
     offsets: list[tuple[int, int]]
 
-    def covering(self, caption: str, span: tuple[int, int]) -> tuple[int, int]:
-        """The [start, end) pieces that overlap a span of characters."""
+    def covering(self, span: tuple[int, int]) -> tuple[int, int] | None:
+        """The [start, end) pieces that overlap a span of characters, if any do."""
         inside = [index for index, (start, end) in enumerate(self.offsets) if max(start, span[0]) < min(end, span[1])]
-        if not inside:
-            raise GroundingError(
-                f"The phrase {caption[span[0] : span[1]]!r} of {caption!r:.120} has no word piece: it is invisible, or "
-                f"lies beyond the {len(self.tokens)} pieces that the encoder reads. Shorten or mend the caption."
-            )
-        return inside[0], inside[-1] + 1
+        return (inside[0], inside[-1] + 1) if inside else None
 
 
 class Bert(nn.Module):
@@ -42,9 +36,10 @@ class Bert(nn.Module):
         # The pooler would get no gradient, which DDP refuses.
         if getattr(self.network, "pooler", None) is not None:
             self.network.pooler = None
+        self.size = 2 * self.network.config.hidden_size
 
     def forward(self, tokens: Tensor, counts: Tensor) -> Tensor:
-        """[N, 2 * hidden] states of N packed tokens, of which each caption has its share of `counts`."""
+        """[N, size] states of N packed tokens, of which each caption has its share of `counts`."""
         padded = pad_sequence(list(tokens.split(counts.tolist())), batch_first=True)
         real = torch.arange(padded.shape[1], device=tokens.device) < counts[:, None]
         layers = self.network(input_ids=padded, attention_mask=real.long(), output_hidden_states=True).hidden_states
@@ -59,19 +54,12 @@ class TextEncoder:
         self.fingerprint = hub.fingerprint(name)
 
     @cached_property
-    def config(self) -> Any:
+    def tokenizer(self) -> Any:
         from transformers import AutoConfig
 
-        return hub.fetch(self.name, AutoConfig.from_pretrained, trust_remote_code=False)
-
-    @property
-    def size(self) -> int:
-        return 2 * self.config.hidden_size
-
-    @cached_property
-    def tokenizer(self) -> Any:
+        config = hub.fetch(self.name, AutoConfig.from_pretrained, trust_remote_code=False)
         tokenizer = hub.load_tokenizer(self.name)
-        positions = getattr(self.config, "max_position_embeddings", tokenizer.model_max_length)
+        positions = getattr(config, "max_position_embeddings", tokenizer.model_max_length)
         tokenizer.model_max_length = min(tokenizer.model_max_length, positions)
         return tokenizer
 

@@ -97,7 +97,7 @@ def choose_candidates(regions: Regions, queries: Tensor, vocabulary: Tensor, rul
     scores = [
         logit,
         logit - best,
-        (logit - best).exp() * 2,
+        (logit - best).exp(),
         best.expand_as(logit),
         head_logit,
         head_logit - head_logits.amax(1, keepdim=True),
@@ -130,7 +130,7 @@ def _groups(boxes: Tensor, logits: Tensor, distinct: Tensor, real: Tensor) -> tu
     lead = torch.where(real[:, last + 1], scores[:, last] - scores[:, last + 1], 0)
     sizes = torch.tensor([*map(len, _GROUPS), 1])
     kinds = [sizes.log(), sizes == 1, sizes == 2, sizes == 3, last + 1 > sizes]
-    makeup = torch.stack([lead, *(2.0 * kind.expand_as(lead) for kind in kinds)], 2)
+    makeup = torch.stack([lead, *(kind.expand_as(lead) for kind in kinds)], 2)
     return enclosing, torch.stack([distinct[:, first], distinct[:, last]], 2), real[:, last], logit, makeup
 
 
@@ -138,4 +138,4 @@ def _evidence(boxes: Tensor, detections: Tensor, logits: Tensor) -> Tensor:
     """[phrases, K, 8]: how much of the detector's belief each candidate matches, lies inside, or encloses."""
     overlap, inside, encloses = overlaps(boxes, detections)
     beliefs = torch.stack([logits.softmax(1), (2 * logits).softmax(1)], 2)
-    return 4 * torch.cat([relation @ beliefs for relation in (overlap, (overlap > 0.5).float(), inside, encloses)], 2)
+    return torch.cat([relation @ beliefs for relation in (overlap, (overlap > 0.5).float(), inside, encloses)], 2)

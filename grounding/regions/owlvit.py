@@ -11,6 +11,7 @@ from torchvision.ops import box_convert, nms
 from torchvision.transforms.functional import pil_to_tensor
 
 from grounding import hub
+from grounding.regions.int8 import quantise
 from grounding.regions.store import Regions
 
 # A store serves any data set, so when it keeps fewer boxes it ranks them by these and not by a split's head words.
@@ -29,22 +30,28 @@ class OwlViT:
     Args:
         name: a hub name or a folder.
         keep: how many of its boxes to give for an image; all by default.
+        int8: run the image encoder in 8-bit integers, which is faster on a CPU and changes the features a little.
     """
 
-    def __init__(self, name: str, keep: int | None = None, device: torch.device | str = "cpu") -> None:
-        self.name, self.keep, self.device = name, keep, torch.device(device)
+    def __init__(
+        self, name: str, keep: int | None = None, int8: bool = False, device: torch.device | str = "cpu"
+    ) -> None:
+        self.name, self.keep, self.int8, self.device = name, keep, int8, torch.device(device)
         self.batch_size = 1 if self.device.type == "cpu" else 16
         self._queries: dict[str, Tensor] = {}
 
     @property
     def settings(self) -> dict[str, object]:
-        return {"kind": "owlvit", "model": hub.fingerprint(self.name), "keep": self.keep}
+        return {"kind": "owlvit", "model": hub.fingerprint(self.name), "keep": self.keep, "int8": self.int8}
 
     @cached_property
     def network(self) -> Any:
         from transformers import OwlViTForObjectDetection
 
-        return hub.fetch(self.name, OwlViTForObjectDetection.from_pretrained, dtype=torch.float32).to(self.device)
+        network = hub.fetch(self.name, OwlViTForObjectDetection.from_pretrained, dtype=torch.float32).to(self.device)
+        if self.int8:
+            quantise(network.owlvit.vision_model.encoder)
+        return network
 
     @cached_property
     def processor(self) -> Any:

@@ -32,7 +32,7 @@ def evaluate(
     blueprint.check_regions(settings.regions.kind)
     updated = blueprint._replace(settings=settings)
     module = GroundingModule(updated, updated.build(weights))
-    folder, trainer = RunFolder(output_dir), build_trainer(settings.trainer)
+    folder, trainer = RunFolder(output_dir), build_trainer(settings)
     if trainer.is_global_zero:
         folder.check_unused()
     team = start_processes(trainer)
@@ -62,11 +62,7 @@ def score_splits(
         analyses[name] = analysis = analyse(described)
         write_predictions(folder.predictions(name), photos, ranked)
         write_json(folder.outcomes(name), described)
-        shown = [
-            tables.by_type(metrics[name], analysis["phrases_by_type"]),
-            tables.by_group(analysis),
-            tables.by_miss(analysis),
-        ]
+        shown = tables.all_of(metrics[name], analysis)
         log.info("\nResults on %s, in percent\n\n%s", name, "\n\n".join(map(tables.as_text, shown)))
     if team.rank == 0:
         write_json(folder.analysis, analyses, indent=1)

@@ -13,7 +13,9 @@ from pytorch_lightning.loggers import CSVLogger, Logger
 from grounding import pipeline
 from grounding.cache import Team
 from grounding.checkpoint import Blueprint, load_checkpoint, read_checkpoint
+from grounding.data.batching import collate
 from grounding.evaluation.recall import Results
+from grounding.model.standardised import calibrate
 from grounding.run_folder import RunFolder
 from grounding.settings import Settings
 from grounding.training.checkpointing import KeepBestAndLast
@@ -26,10 +28,12 @@ from grounding.training.trainer import build_trainer, start_processes
 
 log = logging.getLogger(__name__)
 
+_CALIBRATION_IMAGES = 48
+
 
 def train(settings: Settings, output_dir: Path, resume: bool = False) -> dict[str, Results]:
     """Prepare the data, train, and score the checkpoint that was best on val."""
-    trainer, folder = build_trainer(settings.trainer), RunFolder(output_dir)
+    trainer, folder = build_trainer(settings), RunFolder(output_dir)
     if trainer.is_global_zero:
         if not resume:
             folder.check_unused()
@@ -95,6 +99,9 @@ def _fit(
         LogExamples(prepared.corpus.images, settings.logger.examples),
         KeepBestAndLast(folder, settings.protocol),
     ]
+    if not resume:
+        spaced = range(0, len(splits["train"]), max(len(splits["train"]) // _CALIBRATION_IMAGES, 1))
+        calibrate(module.model, collate([splits["train"][index] for index in spaced[:_CALIBRATION_IMAGES]]))
     module.expect(splits["val"].photos)
     epoch = read_checkpoint(folder.last)["epoch"] + 1 if resume else 0
     trainer.fit(

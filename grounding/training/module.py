@@ -53,8 +53,6 @@ class GroundingModule(LightningModule):
         if settings.schedule == "constant":
             return optimizer
         steps = self.trainer.estimated_stepping_batches
-        if steps <= 0 or steps == float("inf"):
-            raise GroundingError("The run has no steps or no end. Set trainer.max_epochs or trainer.max_steps above 0.")
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: max(min((step + 1) / (_WARM_UP * steps), 1 - step / steps), 0)
         )
@@ -73,7 +71,7 @@ class GroundingModule(LightningModule):
         losses = self.objective(batch, self.model(batch), gold)
         if not losses.total.isfinite():
             raise GroundingError(
-                f"The loss is {losses.total.item()} in epoch {self.current_epoch}, batch {index} (images "
+                f"The loss is {losses.total.item()} in epoch {self.current_epoch + 1}, batch {index + 1} (images "
                 f"{listed(image_ids, 64)}). Lower optimizer.lr, or check those images' features."
             )
         if (self.global_step + 1) % self.trainer.log_every_n_steps == 0 or self.trainer.is_last_batch:  # type: ignore[attr-defined]

@@ -2,7 +2,6 @@
 
 import logging
 import sys
-from typing import Any
 
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import Trainer
@@ -10,15 +9,15 @@ from pytorch_lightning.callbacks import TQDMProgressBar
 
 from grounding.cache import ALONE, Team
 from grounding.errors import GroundingError, first_line
+from grounding.settings import Settings
 from grounding.training.checkpointing import WholeCheckpointIO
 
 
-def build_trainer(options: dict[str, Any]) -> Trainer:
+def build_trainer(settings: Settings) -> Trainer:
     """A trainer with no logger yet, so that a bad option fails before anything is written."""
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    if any(launcher in str(options.get("strategy")) for launcher in ("spawn", "fork", "notebook")):
-        raise GroundingError("trainer.strategy must start its processes as commands: use auto or ddp.")
+    options = settings.trainer.model_dump()
     bar = options.get("enable_progress_bar", True) and sys.stdout.isatty()
     try:
         return Trainer(

@@ -1,0 +1,35 @@
+"""Train the phrase chunker on the Entities sentences, and score it on val. It needs no images and no boxes."""
+
+import argparse
+from pathlib import Path
+
+from grounding.cli.console import console
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path, help="the safetensors file to write")
+    parser.add_argument("--root", type=Path, required=True, help="the Flickr30k Entities folder, with val.txt")
+    parser.add_argument("--train-list", type=Path, help="the images whose captions train it (default: ROOT/train.txt)")
+    parser.add_argument("--images", type=int, default=4000, help="how many of them; each takes 0.2 MB of memory")
+    parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--encoder", default="google-bert/bert-base-uncased", help="a hub name or a folder")
+    arguments = parser.parse_args()
+    if min(arguments.images, arguments.epochs) < 1:
+        parser.error("--images and --epochs must be at least 1")
+
+    with console():
+        from grounding.data.flickr30k import locate_annotations, read_sentences, read_split_list
+        from grounding.hub import best_device
+        from grounding.model.text import TextEncoder
+        from grounding.training.chunking import encode_captions, fit_chunker, span_scores
+
+        source = locate_annotations(arguments.root)
+        names = read_split_list(arguments.train_list or arguments.root / "train.txt")[: arguments.images]
+        train, val = read_sentences(source, names), read_sentences(source, read_split_list(arguments.root / "val.txt"))
+        encoder = TextEncoder(arguments.encoder, best_device())
+        chunker = fit_chunker(train, encode_captions(train, encoder), arguments.encoder, arguments.epochs)
+        chunker.save(arguments.output)
+        scores = span_scores(chunker, val, encode_captions(val, encoder))
+        print(f"Exact spans of {sum(len(caption.phrases) for caption in val):,} marked phrases in val:")
+        print(", ".join(f"{name} {100 * value:.2f}" for name, value in scores.items()))

@@ -1,0 +1,151 @@
+import itertools
+import math
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from grounding.crf import ChainCRF, soft_label_loss
+from tests.crf.enumerator import Enumerated
+
+
+@st.composite
+def problems(draw):
+    """Ragged, masked chains with forbidden pairs, ordinary or extreme scores, and junk wherever it must be ignored."""
+    chains, positions, count = draw(st.integers(1, 3)), draw(st.integers(0, 4)), draw(st.integers(1, 4))
+    generator = torch.Generator().manual_seed(draw(st.integers(0, 10**6)))
+    dtype, extreme = draw(st.sampled_from([torch.float32, torch.float64])), draw(st.sampled_from([0, 1000]))
+    layout = draw(st.sampled_from(["each", "each", "shared", "none"]))
+    junk = draw(st.sampled_from([0.0, math.nan, math.inf, -math.inf]))
+
+    def chance(*shape):
+        return torch.rand(shape, generator=generator, dtype=dtype)
+
+    def scores(*shape):
+        return 4 * chance(*shape) + extreme * (3 * chance(*shape)).floor().sub(1)
+
+    lengths = torch.tensor([draw(st.integers(0, positions)) for _ in range(chains)])
+    mask = (chance(chains, count) < 0.7).scatter(1, (chance(chains, 1) * count).long(), True)
+    real = (torch.arange(positions) < lengths[:, None])[:, :, None] & mask[:, None]
+    emissions = scores(chains, positions, count).masked_fill(~real, junk)
+    edges = (chains, max(positions - 1, 0), count, count)
+    shape = edges if layout == "each" else (count, count)
+    transitions = scores(*shape).masked_fill(chance(*shape) < draw(st.sampled_from([0, 0.3])), -math.inf)
+    if layout == "each":
+        transitions = transitions.masked_fill(~(real[:, :-1, :, None] & real[:, 1:, None, :]), junk)
+    full = transitions.expand(edges) if layout != "none" else torch.zeros(edges)
+
+    weights = chance(chains, positions, count) * mask[:, None]
+    weights = weights * ((weights > 0.5) | (weights == weights.amax(2, keepdim=True)))
+    targets = (weights / weights.sum(2, keepdim=True)).masked_fill(~real.any(2, keepdim=True), junk)
+    truths = [
+        Enumerated(emissions[b].tolist(), full[b].tolist(), int(lengths[b]), mask[b].nonzero()[:, 0].tolist())
+        for b in range(chains)
+    ]
+    emissions.requires_grad_()
+    transitions = None if layout == "none" else transitions.requires_grad_()
+    tolerance = (1e-5 if dtype == torch.float32 else 1e-12) * (100 if extreme else 1)
+    return SimpleNamespace(
+        crf=ChainCRF(emissions, transitions, lengths=lengths, label_mask=mask),
+        emissions=emissions,
+        transitions=transitions,
+        lengths=lengths.tolist(),
+        targets=targets,
+        truths=truths,
+        near=lambda value: pytest.approx(value, abs=tolerance, rel=tolerance / 100),
+    )
+
+
+@given(problems())
+def test_log_partition(problem):
+    result = problem.crf.log_partition()
+    assert result.dtype == problem.emissions.dtype
+    assert result.tolist() == problem.near([truth.log_z for truth in problem.truths])
+
+
+@given(problems())
+def test_marginals_and_entropy_without_autograd(problem):
+    with torch.inference_mode():
+        marginals, entropy = problem.crf.marginals(), problem.crf.entropy()
+    assert marginals.shape == problem.emissions.shape
+    places = itertools.product(*map(range, marginals.shape))
+    assert marginals.flatten().tolist() == problem.near([problem.truths[b].probability(t, k) for b, t, k in places])
+    assert entropy.tolist() == problem.near([truth.entropy() for truth in problem.truths])
+
+
+@given(problems(), st.randoms())
+def test_log_prob(problem, chance):
+    paths = [chance.choice(list(truth.scores)) for truth in problem.truths]
+    positions = problem.emissions.shape[1]
+    padded = torch.tensor([[*path, *[-1] * (positions - len(path))] for path in paths], dtype=torch.long)
+    expected = [truth.log_p.get(path, -math.inf) for truth, path in zip(problem.truths, paths, strict=True)]
+    assert problem.crf.log_prob(padded).tolist() == problem.near(expected)
+
+
+@given(problems())
+def test_viterbi(problem):
+    paths, scores = problem.crf.viterbi()
+    for path, score, length, truth in zip(
+        paths.tolist(), scores.tolist(), problem.lengths, problem.truths, strict=True
+    ):
+        assert score == problem.near(max(truth.scores.values()))
+        assert set(path[length:]) <= {-1}
+        if truth.allowed:
+            assert truth.scores[tuple(path[:length])] == problem.near(score)
+
+
+@given(problems(), st.integers(1, 7))
+def test_top_k(problem, k):
+    all_paths, all_scores = problem.crf.top_k(k)
+    for paths, scores, length, truth in zip(all_paths, all_scores, problem.lengths, problem.truths, strict=True):
+        best = sorted(truth.allowed.values(), reverse=True)[:k]
+        assert scores.tolist() == problem.near(best + [-math.inf] * (k - len(best)))
+        found = [tuple(path[:length].tolist()) for path in paths[: len(best)]]
+        assert len(set(found)) == len(best)
+        assert [truth.scores[path] for path in found] == problem.near(best)
+        assert (paths[len(best) :] == -1).all() and (paths[:, length:] == -1).all()
+
+
+@given(problems())
+def test_samples_follow_the_distribution(problem):
+    samples = problem.crf.sample(2000, generator=torch.Generator().manual_seed(0))
+    for drawn, length, truth in zip(samples, problem.lengths, problem.truths, strict=True):
+        assert (drawn[:, length:] == -1).all()
+        if truth.allowed:
+            counts = Counter(map(tuple, drawn[:, :length].tolist()))
+            assert counts.keys() <= truth.allowed.keys()
+            assert max(abs(counts[path] / 2000 - math.exp(value)) for path, value in truth.log_p.items()) < 0.05
+
+
+@given(problems())
+def test_loss_is_the_kl_and_its_gradient_is_p_less_q(problem):
+    losses = soft_label_loss(problem.crf, problem.targets)
+    targets = problem.targets.tolist()
+    expected = [truth.kl_from(q) for truth, q in zip(problem.truths, targets, strict=True)]
+    assert losses.tolist() == problem.near(expected)
+    if math.inf in expected or problem.emissions.shape[1] == 0:
+        return
+
+    upstream = torch.arange(1, len(losses) + 1, dtype=losses.dtype) / len(losses)
+    (losses * upstream).sum().backward()
+    chains, positions, count = problem.emissions.shape
+    unary = torch.zeros(chains, positions, count, dtype=torch.float64)
+    pairwise = torch.zeros(chains, positions - 1, count, count, dtype=torch.float64)
+    for b, (truth, q, length) in enumerate(zip(problem.truths, targets, problem.lengths, strict=True)):
+        for t, i in itertools.product(range(length), range(count)):
+            unary[b, t, i] = (b + 1) / chains * (truth.probability(t, i) - q[t][i])
+        for t, i, j in itertools.product(range(length - 1), range(count), range(count)):
+            pairwise[b, t, i, j] = (b + 1) / chains * (truth.probability(t, i, j) - q[t][i] * q[t + 1][j])
+    assert problem.emissions.grad.flatten().tolist() == problem.near(unary.flatten().tolist())
+    if problem.transitions is not None:
+        wanted = pairwise.sum_to_size(problem.transitions.shape).flatten().tolist()
+        assert problem.transitions.grad.flatten().tolist() == problem.near(wanted)
+
+
+@given(problems())
+def test_entropy_has_finite_gradients(problem):
+    entropy = problem.crf.entropy().sum()
+    assert torch.autograd.grad(entropy, problem.emissions)[0].isfinite().all()

@@ -1,0 +1,129 @@
+import math
+
+import pytest
+import torch
+from torchcrf import CRF
+
+from grounding.crf import ChainCRF, soft_label_loss
+
+
+@pytest.fixture
+def problem():
+    torch.manual_seed(0)
+    emissions = torch.randn(2, 4, 3, dtype=torch.float64, requires_grad=True)
+    transitions = torch.randn(2, 3, 3, 3, dtype=torch.float64, requires_grad=True)
+    return emissions, transitions, torch.randn(2, 4, 3, dtype=torch.float64).softmax(2)
+
+
+def supplement(emissions, transitions, q):
+    """Algorithm 1, with ε − log q outside the sum, where the proof has it. Gives log Z − G."""
+    alpha, g = emissions[:, 0].exp(), emissions[:, 0] - q[:, 0].log()
+    for t in range(1, emissions.shape[1]):
+        alpha = (alpha[:, :, None] * (transitions[:, t - 1] + emissions[:, t, None]).exp()).sum(1)
+        g = ((g[:, :, None] + transitions[:, t - 1]) * q[:, t - 1, :, None]).sum(1) + emissions[:, t] - q[:, t].log()
+    return alpha.sum(1).log() - (g * q[:, -1]).sum(1)
+
+
+def test_first_theorem_the_recursion_gives_the_loss(problem):
+    torch.testing.assert_close(soft_label_loss(ChainCRF(*problem[:2]), problem[2]), supplement(*problem))
+
+
+def test_second_theorem_autograd_through_the_forward_pass_gives_p_less_q(problem):
+    emissions, transitions, q = problem
+    crf = ChainCRF(emissions, transitions)
+    by_autograd = torch.autograd.grad(supplement(*problem).sum(), (emissions, transitions))
+    torch.testing.assert_close(by_autograd[0], crf.marginals() - q)
+    torch.testing.assert_close(
+        by_autograd, torch.autograd.grad(soft_label_loss(crf, q).sum(), (emissions, transitions))
+    )
+
+
+def test_one_hot_targets_agree_with_pytorch_crf():
+    torch.manual_seed(0)
+    reference = CRF(5, batch_first=True).double()
+    torch.nn.init.zeros_(reference.start_transitions)
+    torch.nn.init.zeros_(reference.end_transitions)
+    torch.nn.init.normal_(reference.transitions)
+    emissions, tags, lengths = torch.randn(3, 6, 5).double(), torch.randint(5, (3, 6)), torch.tensor([6, 1, 4])
+    mask = torch.arange(6) < lengths[:, None]
+    crf = ChainCRF(emissions, reference.transitions, lengths=lengths)
+    loss = soft_label_loss(crf, torch.nn.functional.one_hot(tags, 5))
+    torch.testing.assert_close(loss, -reference(emissions, tags, mask, reduction="none"))
+    assert [[tag for tag in path if tag >= 0] for path in crf.viterbi()[0].tolist()] == reference.decode(
+        emissions, mask
+    )
+
+
+@pytest.mark.parametrize("method", ["log_partition", "entropy", "marginals"])
+def test_gradients_match_finite_differences(problem, method):
+    assert torch.autograd.gradcheck(lambda *scores: getattr(ChainCRF(*scores, lengths=[4, 2]), method)(), problem[:2])
+
+
+def test_backward_twice_gives_the_same_gradient(problem):
+    loss = soft_label_loss(ChainCRF(*problem[:2]), problem[2]).sum()
+    first = torch.autograd.grad(loss, problem[:2], retain_graph=True)
+    torch.testing.assert_close(torch.autograd.grad(loss, problem[:2]), first)
+
+
+def test_only_tau_and_one_buffer_are_kept_for_backward():
+    emissions, transitions = torch.randn(2, 5, 40, requires_grad=True), torch.randn(2, 4, 40, 40, requires_grad=True)
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor) or tensor, lambda tensor: tensor):
+        crf = ChainCRF(emissions, transitions, lengths=[5, 3], label_mask=torch.ones(2, 40, dtype=torch.bool))
+        soft_label_loss(crf, torch.full((2, 5, 40), 1 / 40))
+    assert {tensor.data_ptr() for tensor in saved if tensor.numel() >= 40 * 40} == {transitions.data_ptr()}
+    buffer, passed = crf.log_partition().grad_fn.work
+    assert {weights.untyped_storage().data_ptr() for weights in passed.weights} == {buffer.data_ptr()}
+
+
+def test_autocast_and_half_inputs_compute_in_float32(problem):
+    halves = [scores.detach().bfloat16().requires_grad_() for scores in problem[:2]]
+    exact = ChainCRF(*(scores.float() for scores in halves))
+    with torch.autocast("cpu", torch.bfloat16):
+        crf = ChainCRF(*halves)
+        loss, marginals = soft_label_loss(crf, problem[2]), crf.marginals()
+        gradients = torch.autograd.grad(loss.sum(), halves)
+    expected = soft_label_loss(exact, problem[2])
+    assert loss.dtype == torch.float32
+    assert torch.equal(loss, expected) and torch.equal(marginals, exact.marginals())
+    assert all(map(torch.equal, gradients, torch.autograd.grad(expected.sum(), halves)))
+
+
+def test_nothing_reads_a_value_back_from_the_device():
+    # Meta tensors have no values, so any host synchronisation raises.
+    with torch.device("meta"):
+        emissions, transitions = torch.randn(2, 3, 4, requires_grad=True), torch.randn(2, 2, 4, 4, requires_grad=True)
+        masks = {"lengths": torch.ones(2, dtype=torch.long), "label_mask": torch.ones(2, 4, dtype=torch.bool)}
+        crf = ChainCRF(emissions, transitions, **masks)
+        soft_label_loss(crf, torch.rand(2, 3, 4)).sum().backward()
+        assert transitions.grad.shape == transitions.shape
+        assert crf.log_prob(crf.viterbi()[0]).shape == crf.entropy().shape == (2,)
+        assert crf.top_k(3)[0].shape == crf.sample(3).shape == (2, 3, 3)
+
+
+def test_mass_on_a_forbidden_transition_costs_infinity():
+    crf = ChainCRF(torch.zeros(2, 2, 2), torch.tensor([[0, -math.inf], [0, 0]]))
+    targets = torch.tensor([[[1, 0], [1 - 1e-6, 1e-6]], [[1.0, 0], [1, 0]]])
+    assert soft_label_loss(crf, targets).tolist() == pytest.approx([math.inf, math.log(3)])
+
+
+@pytest.mark.parametrize("row", [[0.5, 0.4, 0], [0, 0, 0], [1.5, -0.5, 0], [0.5, 0, 0.5], [math.nan, 1, 0]])
+def test_targets_that_are_not_distributions_are_refused(row):
+    crf = ChainCRF(torch.zeros(1, 1, 3), label_mask=torch.tensor([[True, True, False]]))
+    with pytest.raises(ValueError, match="sum to one"):
+        soft_label_loss(crf, torch.tensor([[row]]))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"transitions": torch.zeros(2, 3, 4, 4)}, r"\[2, 2, 4, 4\] or \[4, 4\].*got \[2, 3, 4, 4\]"),
+        ({"lengths": [1, 4]}, "from 0 to T = 3"),
+        ({"lengths": [1.0, 2.0]}, "integers"),
+        ({"label_mask": torch.ones(2, 4)}, "boolean"),
+        ({"label_mask": torch.zeros(2, 4, dtype=torch.bool)}, "real label"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        ChainCRF(torch.zeros(2, 3, 4), **arguments)

@@ -1,0 +1,116 @@
+import json
+
+import pytest
+from PIL import Image
+
+from grounding import GroundingError
+from grounding.data.splits import Corpus
+from tests.support import command, own_data, read_json
+
+LINE = {
+    "image": "a.jpg",
+    "width": 200,
+    "height": 100,
+    "caption": "a woman greets a man",
+    "phrases": [{"span": [15, 20], "boxes": [[100, 0, 150, 90]]}, {"span": [0, 7], "boxes": [[10, 20, 40, 60]]}],
+}
+MDETR = {
+    "images": [{"id": 5, "file_name": "a.jpg", "width": "200", "height": "100", "caption": "a woman greets a man"}],
+    "annotations": [
+        {"image_id": 5, "bbox": [10, 20, 30, 40], "tokens_positive": [[0, 1], [2, 7]]},
+        {"image_id": 5, "bbox": [100, 0, 50, 90], "tokens_positive": [[15, 20]]},
+    ],
+}
+PHRASES = (((0, 7), ((10, 20, 40, 60),), ()), ((15, 20), ((100, 0, 150, 90),), ()))
+
+
+def read(folder, format, text, name=None):
+    (folder / (name or f"val.{'jsonl' if format == 'jsonl' else 'json'}")).write_bytes(text.encode())
+    return Corpus.at(format, folder, folder).read("val")
+
+
+def test_both_formats_give_the_same_photo_with_a_bom_and_crlf(tmp_path):
+    (photo,) = read(tmp_path, "jsonl", "\ufeff" + json.dumps(LINE) + " \r\n\r\n")
+    assert photo.captions[0].phrases == PHRASES
+    text = "\ufeff" + json.dumps(MDETR, indent=1).replace("\n", "\r\n")
+    assert read(tmp_path, "mdetr", text, "final_flickr_separateGT_val.json") == [photo]
+
+
+def test_mdetr_evaluation_spans_and_sentence_ids_are_used(tmp_path):
+    entry = {**MDETR["images"][0], "sentence_id": 3, "tokens_positive_eval": [[[2, 7]]]}
+    (caption,) = read(tmp_path, "mdetr", json.dumps({**MDETR, "images": [entry]}))[0].captions
+    assert (caption.number, caption.phrases) == (3, (((2, 7), ((10, 20, 40, 60),), ()),))
+
+
+def test_the_size_comes_from_the_file_when_the_line_has_none(tmp_path):
+    Image.new("RGB", (300, 120)).save(tmp_path / "a.jpg")
+    (photo,) = read(tmp_path, "jsonl", json.dumps({**LINE, "width": None, "height": None}))
+    assert (photo.width, photo.height) == (300, 120)
+
+
+@pytest.mark.parametrize(
+    ("phrase", "message"),
+    [
+        ({"span": [15, 25]}, "covers 'a man' and is blank or outside"),
+        ({"span": [0, 6]}, "covers 'a woma' and cuts a word"),
+        ({"boxes": [[50, 50, 20, 20]]}, "of 'a woman' has no area"),
+        ({"boxes": [[0.1, 0.1, 0.5, 0.5]]}, "of 'a woman' looks like fractions"),
+        ({"boxes": [[0, 0, 90, 190]]}, "of 'a woman' lies outside the 200 x 100"),
+        ({"boxes": [[0, 0, 90]]}, r"phrases\.0\.boxes\.0"),
+        ({"boxes": [[0, 0, 90, float("nan")]]}, "finite"),
+    ],
+)
+def test_a_bad_span_or_box_names_its_line_and_text(tmp_path, phrase, message):
+    bad = {**LINE, "phrases": [{**LINE["phrases"][1], **phrase}]}
+    with pytest.raises(GroundingError, match=rf"val\.jsonl, line 2: .*{message}"):
+        read(tmp_path, "jsonl", f"{json.dumps(LINE)}\n{json.dumps(bad)}")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"tokens_positive": [[15, 30]]}, r"images\[0\] \(id 5\).*covers 'a man'"), ({"image_id": 6}, "image_id 6")],
+)
+def test_a_bad_mdetr_annotation_is_named(tmp_path, change, message):
+    with pytest.raises(GroundingError, match=message):
+        read(tmp_path, "mdetr", json.dumps({**MDETR, "annotations": [{**MDETR["annotations"][0], **change}]}))
+
+
+def as_jsonl(photos):
+    lines = [
+        {"image": photo.file, "caption": caption.text, "phrases": [phrase._asdict() for phrase in caption.phrases]}
+        for photo in photos
+        for caption in photo.captions
+    ]
+    return "\n".join(map(json.dumps, lines))
+
+
+def as_mdetr(photos):
+    content = {"images": [], "annotations": []}
+    captions = [(photo, caption) for photo in photos for caption in photo.captions]
+    for number, (photo, caption) in enumerate(captions):
+        size = {"width": str(photo.width), "height": str(photo.height)}
+        content["images"].append({"id": number, "file_name": photo.file, "caption": caption.text, **size})
+        for span, ((x1, y1, x2, y2),), _ in caption.phrases:
+            content["annotations"].append(
+                {"image_id": number, "bbox": [x1, y1, x2 - x1, y2 - y1], "tokens_positive": [span]}
+            )
+    return json.dumps(content)
+
+
+@pytest.mark.parametrize(("format", "suffix", "convert"), [("jsonl", "jsonl", as_jsonl), ("mdetr", "json", as_mdetr)])
+def test_training_gives_what_the_entities_layout_gives(tmp_path, cache, scenes, run, format, suffix, convert):
+    for split in ("train", "val", "test"):
+        (tmp_path / f"{split}.{suffix}").write_text(convert(Corpus.at("flickr30k", scenes).read(split)))
+    same = [
+        "regions=shapes",
+        "model.attention_layers=0",
+        "trainer.max_epochs=3",
+        f"data.images={scenes}/flickr30k-images",
+    ]
+    command("train", *own_data(cache, format, tmp_path, *same), f"output_dir={tmp_path}/run")
+    predictions = tmp_path / "run/test_predictions.json"
+    assert read_json(predictions) == read_json(run / "test_predictions.json")
+
+    command("evaluate", f"checkpoint={tmp_path}/run/checkpoints/best.ckpt", f"output_dir={tmp_path}/again")
+    scored = json.loads(command("score", predictions, "--root", tmp_path, "--split", "test", "--json"))
+    assert scored["any"]["recall@5"] == read_json(tmp_path / "again/metrics.json")["test"]["any"]["recall@5"]

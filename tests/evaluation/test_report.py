@@ -1,0 +1,66 @@
+import json
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.support import command, read_json
+
+HOSTILE = "😀 </script><script>document.title='ran'</script> <b>a dog</b>"
+
+
+@pytest.fixture(scope="module")
+def page(run, tmp_path_factory):
+    browser_path = shutil.which("chromium") or shutil.which("google-chrome")
+    if browser_path is None:
+        pytest.skip("Chromium is not on PATH, so the report is not tested in a browser")
+    folder = shutil.copytree(run, tmp_path_factory.mktemp("report") / "run", ignore=shutil.ignore_patterns("wandb"))
+    photos = read_json(folder / "val_outcomes.json")
+    caption = photos[0]["captions"][0]
+    caption["text"], start = HOSTILE, HOSTILE.index("<b>")
+    caption["phrases"][0]["span"], caption["phrases"][1]["span"] = [0, 1], [start, len(HOSTILE)]
+    (folder / "val_outcomes.json").write_text(json.dumps(photos))
+    command("report", folder)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=browser_path).new_page()
+        page.phrases = [phrase for photo in photos for caption in photo["captions"] for phrase in caption["phrases"]]
+        page.goto((folder / "report.html").as_uri())
+        yield page
+
+
+def test_a_caption_stays_text(page):
+    page.reload()
+    assert page.title() == "run: val"
+    assert page.locator(".card p").first.text_content() == HOSTILE
+    assert page.locator(".card mark").nth(1).text_content() == "<b>a dog</b>"
+
+
+def test_metrics_curves_and_pictures_are_there(page):
+    page.reload()
+    assert "merged R@1" in page.locator("table").first.text_content()
+    assert "train/loss_total" in page.locator("#curves").text_content()
+    assert page.locator(".card image").first.get_attribute("href").startswith("data:image/jpeg")
+    page.click("#more")
+    assert page.locator(".card").count() == 28
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "passes"),
+    [
+        ("outcome", "miss", lambda phrase: phrase["merged"] != "hit"),
+        ("type", "circle", lambda phrase: "circle" in phrase["types"]),
+        ("kind", "neither", lambda phrase: phrase["merged"] == "neither"),
+        ("changed", None, lambda phrase: phrase["box"] != phrase["emission_box"]),
+    ],
+)
+def test_filters(page, name, value, passes):
+    page.reload()
+    page.select_option(f"[name={name}]", value) if value else page.check(f"[name={name}]")
+    assert page.text_content("#count").startswith(f"{sum(map(passes, page.phrases))} phrases")
+
+
+def test_pointing_at_a_phrase_lights_its_box(page):
+    page.reload()
+    card = page.locator(".card").nth(1)
+    card.locator("mark").nth(1).hover()
+    assert [group.evaluate("g => getComputedStyle(g).opacity") for group in card.locator("g").all()] == ["0.08", "1"]

@@ -1,0 +1,88 @@
+import json
+
+import pytest
+
+from grounding.data.records import Caption, Photo, Phrase
+from grounding.evaluation.analysis import analyse, outcomes
+from grounding.evaluation.recall import score
+from grounding.model.decoding import Ranking
+from tests.support import command, read_json, refusal, write_entities
+
+LEFT, RIGHT, BOTH, FAR = (0, 0, 10, 10), (30, 0, 40, 10), (0, 0, 40, 10), (70, 70, 90, 90)
+
+
+def test_protocols_ranks_and_types():
+    phrases = [Phrase((0, 1), (LEFT, RIGHT), ("people", "other")), Phrase((2, 3), (LEFT,), ("people",))]
+    results = score(phrases, [[RIGHT, FAR, BOTH], [FAR] * 5 + [LEFT]])
+    assert results["any"]["recall@1"] == {"all": 0.5, "other": 1, "people": 0.5}
+    assert [results["merged"][f"recall@{k}"]["all"] for k in (1, 5, 10)] == [0, 0.5, 1]
+
+
+@pytest.mark.parametrize(("boxes", "recall"), [([(0, 0, 10, 20)], 1), ([(0, 0, 10, 20.001)], 0), ([], 0)])
+def test_a_hit_starts_at_one_half(boxes, recall):
+    assert score([Phrase((0, 1), (LEFT,))], [boxes])["any"]["recall@1"]["all"] == recall
+
+
+def test_mdetrs_figures_are_reproduced(flickr):
+    scoring = flickr.parent / "scoring"
+    if not scoring.is_dir():
+        pytest.skip("the reference predictions are not beside FLICKR30K_ROOT")
+    results = json.loads(
+        command("score", scoring / "val_predictions.json", "--root", flickr, "--split", "val", "--json")
+    )
+    expected = read_json(scoring / "val_expected.json")
+    assert results["phrases"] == 14_433
+    assert {name: results[name] for name in expected} == expected
+
+
+@pytest.fixture
+def scoring(tmp_path):
+    write_entities(tmp_path, "[/EN#0/notvisual It] rains\n\n[/EN#1/people A man] waves\n", [([1], LEFT)], "8251604257")
+
+    def arguments(*records):
+        (tmp_path / "p.json").write_bytes(
+            b"\xef\xbb\xbf" + json.dumps(records, indent=1).replace("\n", "\r\n").encode()
+        )
+        return "score", tmp_path / "p.json", "--root", tmp_path, "--split", "val"
+
+    return arguments
+
+
+RECORD = {"image_id": 8251604257, "sentence_id": 1, "boxes": [[LEFT]], "scores": "ignored"}
+
+
+@pytest.mark.parametrize("name", [8251604257, "8251604257"])
+def test_a_caption_with_no_boxed_phrase_needs_no_record(scoring, name):
+    results = json.loads(command(*scoring({**RECORD, "image_id": name}), "--json"))
+    assert (results["phrases"], results["merged"]["recall@1"]) == (1, {"all": 1, "people": 1})
+
+
+@pytest.mark.parametrize(
+    ("records", "message"),
+    [
+        ([], "image 8251604257, sentence 1 has no record"),
+        ([{**RECORD, "boxes": [[LEFT], [LEFT]]}], "image 8251604257, sentence 1 has boxes for 2 phrases"),
+        ([RECORD, RECORD], "two records"),
+        ([{**RECORD, "sentence_id": 2}], "non-empty lines from 0"),
+        ([{**RECORD, "boxes": [LEFT]}], "record 0: boxes.0.0"),
+    ],
+)
+def test_bad_predictions_are_named(scoring, records, message):
+    assert message in refusal(*scoring(*records))
+
+
+def test_the_error_analysis():
+    kinds = [(LEFT, "people"), (RIGHT, "people"), (FAR, "clothing"), (FAR, "clothing")]
+    phrases = tuple(Phrase((n, n + 1), (box,), (name,)) for n, (box, name) in enumerate(kinds))
+    photo = Photo("1", "1.jpg", 100, 100, (Caption(0, "abcd", phrases),))
+    described = outcomes([photo], [Ranking([box], [0.75], box) for box in (RIGHT, FAR, BOTH, FAR)])
+    verdicts = [phrase["merged"] for phrase in described[0]["captions"][0]["phrases"]]
+    assert verdicts == ["same type", "other type", "neither", "hit"]
+    analysis = analyse(described)
+    assert {group: (values["phrases"], values["merged"]) for group, values in analysis["recall@1"].items()} == {
+        "chain of 4": (4, 0.25),
+        "one box": (4, 0.25),
+        "type not unique": (2, 0),
+        "type unique in caption": (2, 0.5),
+    }
+    assert analysis["calibration"] == [{"probability": 0.75, "phrases": 4, "merged": 0.25, "any": 0.25}]

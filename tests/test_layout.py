@@ -1,0 +1,43 @@
+import ast
+
+from tests.support import REPOSITORY, script
+
+# Each part may import only from itself and from the parts after it.
+LAYERS = [
+    *("cli", "benchmark", "training", "picture", "predictor", "pipeline", "evaluation", "run_folder", "checkpoint"),
+    *("settings", "data", "model", "regions", "crf", "batch", "boxes"),
+    *("weight_files", "cache", "images", "hub", "files", "limits", "errors"),
+]
+OWNERS = {"hydra": "cli", "omegaconf": "cli", "pytorch_lightning": "training", "wandb": "training"}
+
+
+def imports():
+    for path in (REPOSITORY / "grounding").rglob("*.py"):
+        part = path.relative_to(REPOSITORY / "grounding").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((part, alias.name.split(".")) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((part, [*node.module.split("."), alias.name]) for alias in node.names)
+
+
+def test_imports_run_downward():
+    for part, (package, *rest) in imports():
+        if package == "grounding" and part != "__init__":
+            assert LAYERS.index(rest[0]) >= LAYERS.index(part), f"{part} imports {rest[0]}"
+            assert part != "crf" or rest[0] == "crf"
+        assert OWNERS.get(package, part) == part, f"{part} imports {package}"
+
+
+def test_help_and_scoring_leave_the_heavy_libraries_alone(run, scenes):
+    helped = [[name, "--help"] for name in ("train", "prepare", "evaluate", "score", "compare", "predict", "report")]
+    scored = ["score", str(run / "val_predictions.json"), "--root", str(scenes), "--split", "val"]
+    result = script(
+        "-c",
+        "import contextlib, importlib, sys\n"
+        f"for sys.argv in {[*helped, scored]}:\n"
+        "    with contextlib.suppress(SystemExit): importlib.import_module('grounding.cli.' + sys.argv[0]).main()\n"
+        "print(sorted({'transformers', 'pytorch_lightning', 'wandb'} & sys.modules.keys()))",
+    )
+    assert "Results on val" in result.stdout and "per_phrase" in result.stdout, result.stderr
+    assert result.stdout.splitlines()[-1] == "[]"
