@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+import torch
 from safetensors import SafetensorError
+from safetensors.numpy import load_file as load_arrays
 from safetensors.torch import load_file, save
 from torch import Tensor
 from tqdm import tqdm
@@ -46,9 +48,12 @@ class TensorFolder:
         names = os.listdir(self.folder)  # noqa: PTH208  (a Path for each of 30,000 entries is slow)
         return {name.removesuffix(_SUFFIX) for name in names if name.endswith(_SUFFIX)}
 
-    def read(self, key: str) -> Tensors:
+    def read(self, key: str, mapped: bool = False) -> Tensors:
+        """An entry. Mapping it is quicker than copying it only when most of it will go unread."""
         try:
-            return load_file(self.path(key))
+            if mapped:
+                return load_file(self.path(key))
+            return {name: torch.from_numpy(array) for name, array in load_arrays(self.path(key)).items()}
         except SafetensorError:
             raise GroundingError(f"{self.path(key)} is damaged. Delete it and run again.") from None
 

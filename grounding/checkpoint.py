@@ -44,7 +44,9 @@ class Blueprint(NamedTuple):
         settings = self.settings
         if not settings.trains:
             return ZeroShot()
-        shape = settings.model.model_dump(exclude={"labels", "regression_weight", "regression_beta", "decoder"})
+        shape = settings.model.model_dump(
+            exclude={"labels", "regression_weight", "regression_beta", "decoder", "voting"}
+        )
         model = Grounder(self.sizes, **shape, bert=Bert(settings.encoder.name) if settings.encoder.finetune else None)
         if weights is not None:
             try:

@@ -47,7 +47,7 @@ def open_corpus(settings: Settings) -> Corpus:
     data = settings.data
     root, images, splits = (Path(path).expanduser() if path else None for path in (data.root, data.images, data.splits))
     if root is None:
-        return Corpus.at("flickr30k", write_scenes(settings.cache, dict(data.scenes or {})), images, splits)
+        return Corpus.at("flickr30k", write_scenes(settings.cache, data.scenes or {}), images, splits)
     return Corpus.at(data.format, root, images, splits)
 
 
@@ -113,13 +113,12 @@ def _stored_regions(
     return store, keys
 
 
-def ceilings(examples: Examples) -> dict[str, list[bool]]:
-    """By protocol, which phrases have a hit among their candidates."""
-    return reachable(examples, PROTOCOLS)
-
-
-def report_ceiling(name: str, examples: Examples) -> None:
-    shares = {protocol: sum(flags) / len(flags) for protocol, flags in ceilings(examples).items()}
+def report_ceiling(name: str, examples: Examples, most: int | None = None) -> None:
+    """Log the share of phrases with a hit among their candidates, in at most `most` images, and warn if it is low."""
+    if most and len(examples) > most:
+        name = f"{name}, first {most} images"
+        examples = Examples(examples.entries[:most], examples.store, examples.texts, examples.candidates)
+    shares = {protocol: sum(flags) / len(flags) for protocol, flags in reachable(examples, PROTOCOLS).items()}
     log.info(
         "%s: proposal ceiling %.2f%% merged-box, %.2f%% any-box", name, 100 * shares["merged"], 100 * shares["any"]
     )

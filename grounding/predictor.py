@@ -42,7 +42,7 @@ class GroundedPhrase:
     Attributes:
         span: [start, end) in the caption as it was given, brackets included.
         box: x1, y1, x2, y2 in the pixels of the upright photo.
-        probability: the marginal of that one candidate. Near-duplicates of it hold shares of their own.
+        probability: the marginal of this box, summed over the near-duplicate candidates that it stands for.
     """
 
     text: str
@@ -135,7 +135,7 @@ class Predictor:
         example = Example(photo, text, regions.features, candidates)
         self._blueprint.check_sizes(example.sizes)
         batch = collate([example]).to(self._device)
-        return decode(batch, self._model(batch), self._settings.model.decoder)
+        return decode(batch, self._model(batch), self._settings.model.decoder, self._settings.model.voting)
 
 
 def _grounded(caption: Caption, phrase: Phrase, ranking: Ranking) -> GroundedPhrase:

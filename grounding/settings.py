@@ -82,6 +82,7 @@ class Model(_Group):
     regression_weight: NonNegativeFloat
     regression_beta: NonNegativeFloat
     decoder: Literal["viterbi", "smoothing"]
+    voting: bool
 
 
 class Optimizer(_Group):

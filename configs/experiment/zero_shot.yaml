@@ -2,6 +2,7 @@
 # The detector alone, choosing among all its boxes. Nothing is trained.
 model:
   architecture: zero_shot
+  voting: false
 
 candidates:
   per_phrase: 0

@@ -9,3 +9,4 @@ regression: true
 regression_weight: 10
 regression_beta: 0.1
 decoder: viterbi # viterbi | smoothing
+voting: true # average the decoded box with its near-duplicates, by marginal

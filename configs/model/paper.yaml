@@ -11,6 +11,7 @@ model:
   context: m
   regression_weight: 10
   regression_beta: 1.0
+  voting: false
 
 candidates:
   per_phrase: 0

@@ -72,7 +72,8 @@ def _predict_one(arguments: argparse.Namespace) -> None:
 
 
 def _predict_file(arguments: argparse.Namespace) -> None:
-    requests, by_photo = [], defaultdict(list)
+    requests: list[_Request] = []
+    by_photo = defaultdict(list)
     for place, request in json_lines(arguments.batch, _Request):
         path = arguments.batch.parent / Path(request.image.strip()).expanduser()
         try:
@@ -83,7 +84,8 @@ def _predict_file(arguments: argparse.Namespace) -> None:
         by_photo[path.resolve()].append(len(requests))
         requests.append(request)
 
-    predictor, answers, printed = _predictor(arguments), {}, 0
+    predictor, printed = _predictor(arguments), 0
+    answers: dict[int, list[Any]] = {}
     for path, lines in tqdm(by_photo.items(), "Grounding", unit="photo"):
         answers.update(
             zip(lines, predictor.predict_many(path, [requests[line].caption for line in lines]), strict=True)

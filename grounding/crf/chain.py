@@ -76,8 +76,9 @@ class ChainCRF:
         passed = forward(chain)
         marginals = backward(chain, passed)
         entropy = _entropy(passed.last, 1) * chain.active[:, 0]
-        for edge, (weights, totals) in enumerate(zip(passed.weights, passed.totals, strict=True)):
-            entropy = entropy + (_entropy(weights / totals[:, None, :], 1) * marginals[:, edge + 1]).sum(1)
+        for edge, (rows, weights, totals) in enumerate(passed.steps):
+            given_next = rows[:, :, None] * weights / totals[:, None, :]
+            entropy = entropy + (_entropy(given_next, 1) * marginals[:, edge + 1]).sum(1)
         return entropy
 
     def viterbi(self) -> tuple[Tensor, Tensor]:
@@ -112,8 +113,8 @@ class ChainCRF:
             return self._padded(draw(normalise(chain.emissions)[0][:, None].expand(-1, n, -1, -1)))
         passed = forward(chain)
         labels = [draw(passed.last[:, None].expand(-1, n, -1))]
-        for edge in reversed(range(len(passed.weights))):
-            previous = draw(column(passed.weights[edge], labels[-1]))
+        for edge, step in reversed(list(enumerate(passed.steps))):
+            previous = draw(step.rows[:, None, :] * column(step.weights, labels[-1]))
             labels.append(torch.where(chain.active[:, edge + 1, None], previous, labels[-1]))
         return self._padded(torch.stack(labels[::-1], 2))
 

@@ -1,8 +1,8 @@
 """The forward and backward passes, with one exp over τ between them.
 
-The forward pass shifts each column of α + τ by that column's own maximum, so no score can underflow it. What it
-exponentiates is p(previous | next) up to a column sum. The backward pass reuses those weights, and so needs only
-matrix-vector products.
+Each step of the forward pass leaves p(previous | next) in factored form, so the backward pass needs only matrix-vector
+products. A step first tries plain exp(τ), and keeps the result if a bound shows that nothing was lost to underflow or
+overflow. Otherwise it shifts each column of α + τ by that column's own maximum, which is exact for any scores.
 """
 
 from typing import NamedTuple
@@ -13,20 +13,20 @@ from torch import Tensor
 from grounding.crf.potentials import Potentials, possibly
 
 
-class Forward(NamedTuple):
-    """What the forward pass leaves.
+class Step(NamedTuple):
+    """One edge's p(previous = i | next = j), as rows[i] * weights[i, j] / totals[j], for each chain."""
 
-    Attributes:
-        log_partition: [B].
-        last: [B, K], the marginal of each chain's final position.
-        weights: for each edge, [B, K, K] proportional to p(previous | next) down each column.
-        totals: for each edge, [B, K], the sums of those columns.
-    """
+    rows: Tensor
+    weights: Tensor
+    totals: Tensor
+
+
+class Forward(NamedTuple):
+    """[B] log Z, the [B, K] marginal of each chain's final position, and a step for each edge."""
 
     log_partition: Tensor
     last: Tensor
-    weights: list[Tensor]
-    totals: list[Tensor]
+    steps: list[Step]
 
 
 def _finite(peak: Tensor) -> Tensor:
@@ -58,32 +58,48 @@ def extend(chain: Potentials, position: int, prefix: Tensor, out: Tensor | None 
     return scores, peak
 
 
+def _plain_step(transitions: Tensor, alpha: Tensor, out: Tensor | None) -> tuple[Step, Tensor] | None:
+    """A step and its log Σ_i exp(α_i + τ_ij), for α <= 0. None if it might be inexact."""
+    if alpha.device.type != "cpu":
+        # Reading the bound would stall an accelerator.
+        return None
+    rows, weights = alpha.exp(), torch.exp(transitions, out=out)
+    totals, columns = torch.bmm(torch.stack([rows, torch.ones_like(rows)], 1), weights).unbind(1)
+    # Underflow takes at most tiny * (columns + K) from a total, which is nothing beside a total above this margin.
+    margin = torch.finfo(alpha.dtype).tiny ** 0.5
+    exact = (totals > margin * (columns + alpha.shape[1])) & (columns < 1 / margin)
+    return (Step(rows, weights, totals), totals.log()) if exact.all() else None
+
+
+def _shifted_step(chain: Potentials, position: int, alpha: Tensor, out: Tensor | None) -> tuple[Step, Tensor]:
+    scores, peak = extend(chain, position, alpha, out)
+    weights = scores.sub_(_finite(peak)[:, None, :]).exp_()
+    totals = _safe_totals(weights.sum(1))
+    return Step(torch.ones_like(alpha), weights, totals), totals.log() + peak
+
+
 def forward(chain: Potentials, buffer: Tensor | None = None) -> Forward:
     """Run α along chains that have transitions. With a `buffer` shaped like τ, the weights are written into it."""
+    assert chain.transitions is not None
     alpha = chain.emissions[:, 0]
     offset = torch.zeros_like(alpha[:, :1])
-    all_weights, all_totals = [], []
-    for position in range(1, chain.emissions.shape[1]):
-        # Keeping α near zero keeps its digits on long chains.
+    steps = []
+    for position, transitions in enumerate(chain.transitions.unbind(1), 1):
+        # Keeping α at or below zero also keeps its digits on long chains.
         level = alpha.detach().amax(1, keepdim=True).nan_to_num(neginf=0.0)
         alpha, offset = alpha - level, offset + level
-        scores, peak = extend(chain, position, alpha, None if buffer is None else buffer[:, position - 1])
-        weights = scores.sub_(_finite(peak)[:, None, :]).exp_()
-        totals = _safe_totals(weights.sum(1))
-        alpha = torch.where(chain.active[:, position, None], totals.log() + peak + chain.emissions[:, position], alpha)
-        all_weights.append(weights)
-        all_totals.append(totals)
+        out = None if buffer is None else buffer[:, position - 1]
+        step, arriving = _plain_step(transitions, alpha, out) or _shifted_step(chain, position, alpha, out)
+        alpha = torch.where(chain.active[:, position, None], arriving + chain.emissions[:, position], alpha)
+        steps.append(step)
     last, log_total = normalise(alpha)
-    log_partition = torch.where(chain.active[:, 0], log_total + offset[:, 0], 0)
-    return Forward(log_partition, last, all_weights, all_totals)
+    return Forward(torch.where(chain.active[:, 0], log_total + offset[:, 0], 0), last, steps)
 
 
 def backward(chain: Potentials, passed: Forward) -> Tensor:
     """[B, T, K] marginals, zero in padding."""
-    marginal = passed.last
-    marginals = [marginal]
-    for edge in reversed(range(len(passed.weights))):
-        earlier = torch.bmm((marginal / passed.totals[edge])[:, None, :], passed.weights[edge].mT)[:, 0]
-        marginal = torch.where(chain.active[:, edge + 1, None], earlier, marginal)
-        marginals.append(marginal)
+    marginals = [passed.last]
+    for edge, (rows, weights, totals) in reversed(list(enumerate(passed.steps))):
+        earlier = rows * torch.bmm((marginals[-1] / totals)[:, None, :], weights.mT)[:, 0]
+        marginals.append(torch.where(chain.active[:, edge + 1, None], earlier, marginals[-1]))
     return torch.stack(marginals[::-1], 1) * chain.active[:, :, None]

@@ -17,11 +17,23 @@ def partition_less_transitions(chain: Potentials, targets: Tensor | None = None)
     return _Partition.apply(*chain, targets)
 
 
-def _expected_transitions(transitions: Tensor, targets: Tensor) -> Tensor:
+def _few_rows(targets: Tensor) -> tuple[Tensor, ...] | None:
+    """The chain, edge and previous label of each row of τ that q touches, if they are few and cheap to find."""
+    if targets.device.type != "cpu":
+        return None
+    rows = targets[:, :-1].nonzero(as_tuple=True)
+    return rows if 4 * len(rows[0]) <= targets[:, :-1].numel() else None
+
+
+def _expected_transitions(transitions: Tensor, targets: Tensor, rows: tuple[Tensor, ...] | None) -> Tensor:
+    """[B] Σ_t q_{t-1}ᵀ τ_t q_t, where zero mass on -inf or on padding counts as zero."""
     previous, following = targets[:, :-1], targets[:, 1:]
+    if rows:
+        mass = following[rows[:2]]
+        by_row = transitions[rows].masked_fill_(mass == 0, 0).mul_(mass).sum(1) * previous[rows]
+        return targets.new_zeros(len(targets)).index_add_(0, rows[0], by_row)
     expected = ((previous[:, :, None, :] @ transitions)[:, :, 0] * following).sum((1, 2))
     if possibly(expected.isnan()):
-        # Zero mass on -inf, or on padding, counts as zero.
         massless = (previous == 0)[:, :, :, None] | (following == 0)[:, :, None, :]
         weighted = transitions.masked_fill(massless, 0).mul_(previous[:, :, :, None]).sum(2)
         expected = (weighted * following).sum((1, 2))
@@ -44,7 +56,8 @@ class _Partition(torch.autograd.Function):
         log_partition = ctx.work[1].log_partition
         if targets is None:
             return log_partition.clone()
-        expected = _expected_transitions(transitions, targets)
+        ctx.rows = _few_rows(targets)
+        expected = _expected_transitions(transitions, targets, ctx.rows)
         return (log_partition - expected).masked_fill(expected.isneginf(), torch.inf)
 
     @staticmethod
@@ -60,8 +73,12 @@ class _Partition(torch.autograd.Function):
         marginals = backward(chain, passed) * upstream
         if not ctx.needs_input_grad[1]:
             return marginals, None, None, None, None
-        if passed.totals:
-            buffer.mul_((marginals[:, 1:] / torch.stack(passed.totals, 1))[:, :, None, :])
+        for edge, (rows, weights, totals) in enumerate(passed.steps, 1):
+            weights.mul_((marginals[:, edge] / totals)[:, None, :]).mul_(rows[:, :, None])
         if targets is not None:
-            buffer.addcmul_(targets[:, :-1, :, None], (targets[:, 1:] * -upstream)[:, :, None, :])
+            previous, following = targets[:, :-1], targets[:, 1:] * -upstream
+            if ctx.rows:
+                buffer[ctx.rows] = buffer[ctx.rows].addcmul_(previous[ctx.rows][:, None], following[ctx.rows[:2]])
+            else:
+                buffer.addcmul_(previous[:, :, :, None], following[:, :, None, :])
         return marginals, buffer, None, None, None

@@ -65,11 +65,12 @@ def checked(emissions: Tensor, transitions: Tensor | None, lengths: Tensor | Non
         raise ValueError(f"emissions must be [B, T, K] with K >= 1, got {list(emissions.shape)}")
     chains, positions, count = emissions.shape
     edges = (chains, max(positions - 1, 0), count, count)
-    for name, tensor, shapes in [
+    expected: list[tuple[str, Tensor | None, list[tuple[int, ...]]]] = [
         ("transitions", transitions, [edges, (count, count)]),
         ("lengths", lengths, [(chains,)]),
         ("label_mask", labels, [(chains, count)]),
-    ]:
+    ]
+    for name, tensor, shapes in expected:
         if tensor is not None and tuple(tensor.shape) not in shapes:
             wanted = " or ".join(str(list(shape)) for shape in shapes)
             raise ValueError(f"{name} must be {wanted} for emissions {list(emissions.shape)}, got {list(tensor.shape)}")

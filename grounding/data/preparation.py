@@ -1,14 +1,12 @@
 """The slow work before training, each step done once an image and kept in the cache folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from torch import Tensor
 from torch.utils.data import Dataset
 
-from grounding import hub
 from grounding.batch import Candidates, Text
 from grounding.cache import ALONE, Team, TensorFolder, Tensors
 from grounding.data.examples import Example, encode_queries, encode_text
@@ -25,10 +23,15 @@ _QUERY_VERSION = 1
 _CANDIDATE_VERSION = 1
 
 
-class _Entry(NamedTuple):
+class Entry(NamedTuple):
     photo: Photo
     region_key: str
     text_key: str
+
+    @classmethod
+    def of(cls, photo: Photo, region_key: str) -> "Entry":
+        text = [(caption.text, [phrase.span for phrase in caption.phrases]) for caption in photo.captions]
+        return cls(photo, region_key, digest(text))
 
     @property
     def candidate_key(self) -> str:
@@ -39,7 +42,7 @@ class Examples(Dataset[Example]):
     """A prepared split. It holds keys and no open file, so loader workers map what they need themselves."""
 
     def __init__(
-        self, entries: Sequence[_Entry], store: RegionStore, texts: TensorFolder, candidates: TensorFolder | None
+        self, entries: Sequence[Entry], store: RegionStore, texts: TensorFolder, candidates: TensorFolder | None
     ) -> None:
         self.entries, self.store, self.texts, self.candidates = entries, store, texts, candidates
 
@@ -86,48 +89,42 @@ class Preparation:
 
     def examples(self, photos: Sequence[Photo], region_keys: Mapping[str, str]) -> Examples:
         """Prepare photos that `chained` has been through. Those with no caption left have nothing to predict."""
-        entries = [_Entry(photo, region_keys[photo.id], _text_key(photo)) for photo in photos if photo.captions]
+        entries = [Entry.of(photo, region_keys[photo.id]) for photo in photos if photo.captions]
         by_text = {entry.text_key: entry.photo for entry in entries}
-        texts = self._folder("text", _TEXT_VERSION, self.encoder.fingerprint, self.with_states)
-        texts.fill(by_text, self._texts, chunk=64, label="Encoding captions", team=self.team)
-        return Examples(entries, self.store, texts, self._candidates(entries, by_text))
+        self.texts.fill(by_text, self._encode, chunk=64, label="Encoding captions", team=self.team)
+        if self.detector is None:
+            return Examples(entries, self.store, self.texts, None)
+        self.queries.fill(by_text, self._embed, chunk=256, label="Embedding phrases", team=self.team)
+        wanted = {entry.candidate_key: entry for entry in entries}
+        self.candidates.fill(wanted, self._choose, chunk=16, label="Choosing candidates", team=self.team)
+        return Examples(entries, self.store, self.texts, self.candidates)
+
+    @cached_property
+    def texts(self) -> TensorFolder:
+        return self._folder("text", _TEXT_VERSION, self.encoder.fingerprint, self.with_states)
+
+    @cached_property
+    def queries(self) -> TensorFolder:
+        assert self.detector is not None
+        return self._folder("queries", _QUERY_VERSION, self.detector.settings["model"])
+
+    @cached_property
+    def candidates(self) -> TensorFolder:
+        return self._folder("candidates", _CANDIDATE_VERSION, self.store.folder.name, self.rule, self.head_words)
 
     def _folder(self, name: str, *settings: object) -> TensorFolder:
         return TensorFolder(self.cache_dir / name / digest(settings))
 
-    def _texts(self, photos: Sequence[Photo]) -> list[Tensors]:
+    def _encode(self, photos: Sequence[Photo]) -> list[Tensors]:
         return [text._asdict() for text in encode_text(photos, self.encoder, self.with_states)]
 
-    @cached_property
-    def _vocabulary(self) -> Tensor:
+    def _embed(self, photos: Sequence[Photo]) -> list[Tensors]:
         assert self.detector is not None
-        return self.detector.queries(self.head_words)
+        return [{"queries": own} for own in encode_queries(photos, self.detector)]
 
-    def _candidates(self, entries: Sequence[_Entry], by_text: Mapping[str, Photo]) -> TensorFolder | None:
-        if (detector := self.detector) is None:
-            return None
-        queries = self._folder("queries", _QUERY_VERSION, hub.fingerprint(detector.name))
-
-        def embed(photos: Sequence[Photo]) -> list[Tensors]:
-            return [{"queries": own} for own in encode_queries(photos, detector)]
-
-        def choose(chunk: Sequence[_Entry]) -> list[Tensors]:
-            return [
-                choose_candidates(
-                    self.store.regions(entry.region_key, entry.photo.width, entry.photo.height),
-                    queries.read(entry.text_key)["queries"],
-                    self._vocabulary,
-                    self.rule,
-                )._asdict()
-                for entry in chunk
-            ]
-
-        queries.fill(by_text, embed, chunk=256, label="Embedding phrases", team=self.team)
-        candidates = self._folder("candidates", _CANDIDATE_VERSION, self.store.folder.name, self.rule, self.head_words)
-        wanted = {entry.candidate_key: entry for entry in entries}
-        candidates.fill(wanted, choose, chunk=16, label="Choosing candidates", team=self.team)
-        return candidates
-
-
-def _text_key(photo: Photo) -> str:
-    return digest([(caption.text, [phrase.span for phrase in caption.phrases]) for caption in photo.captions])
+    def _choose(self, entries: Sequence[Entry]) -> Iterator[Tensors]:
+        assert self.detector is not None
+        vocabulary = self.detector.queries(self.head_words)
+        for photo, region_key, text_key in entries:
+            regions = self.store.regions(region_key, photo.width, photo.height)
+            yield choose_candidates(regions, self.queries.read(text_key)["queries"], vocabulary, self.rule)._asdict()

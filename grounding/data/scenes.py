@@ -9,6 +9,7 @@ import itertools
 import random
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from PIL import Image, ImageDraw
@@ -29,7 +30,7 @@ Cell = tuple[int, int]
 Look = tuple[str, str]
 
 
-def write_scenes(cache_dir: Path, counts: Mapping[str, int]) -> Path:
+def write_scenes(cache_dir: Path, counts: Mapping[Any, int]) -> Path:
     """Make sure that the scenes exist, with `counts[split]` images in each split, and give their folder."""
     root = cache_dir / "scenes" / digest([_VERSION, dict(counts)])
     for split, count in counts.items():
@@ -44,7 +45,7 @@ def write_scenes(cache_dir: Path, counts: Mapping[str, int]) -> Path:
 
 def _arrange(chance: random.Random) -> tuple[dict[Cell, Look], list[tuple[Cell, Cell, Cell]]]:
     """What each used cell shows, and the related pairs as (first, second, step)."""
-    cells = list(itertools.product(range(GRID), repeat=2))
+    cells = list(itertools.product(range(GRID), range(GRID)))
     while True:
         looks = chance.sample(list(itertools.product(_COLOURS, _SHAPES)), 2 * _PAIRS)
         pairs = []

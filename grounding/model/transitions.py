@@ -1,25 +1,24 @@
 """τ: how well two boxes fit two successive phrases, given the words around them."""
 
+import os
+
 import torch
 from torch import Tensor, nn
 
 from grounding.batch import Batch
 from grounding.boxes import PAIR_FEATURES, pair_features
 
-_HIDDEN = 16
+_RANK = 16
 
 
 class Transitions(nn.Module):
-    """A small network over the geometry of each pair of boxes, whose weights the text context sets."""
-
     def __init__(self, candidate_size: int, context_size: int, width: int) -> None:
         super().__init__()
-        # A constant input stands beside the context, so that no context at all is a case like the others.
+        self.mode = os.environ.get("X_TAU", "b")
         self.context = nn.Sequential(nn.Linear(context_size + 1, width), nn.GELU())
-        self.geometry = nn.Linear(PAIR_FEATURES, _HIDDEN, bias=False)
-        self.bias = nn.Linear(width, _HIDDEN)
-        self.ends = nn.Linear(candidate_size, 2 * _HIDDEN)
-        self.readout = nn.Linear(width, _HIDDEN + PAIR_FEATURES)
+        self.ends = nn.Linear(candidate_size, 2 * _RANK)
+        self.readout = nn.Linear(width, _RANK + PAIR_FEATURES + 8)
+        self.hid = nn.Linear(width, 8 * PAIR_FEATURES + 8)
         nn.init.zeros_(self.readout.weight)
         nn.init.zeros_(self.readout.bias)
 
@@ -29,10 +28,15 @@ class Transitions(nn.Module):
         count = boxes.shape[1]
         geometry = pair_features(boxes[edges], boxes[edges + 1]).flatten(2)
         context = self.context(nn.functional.pad(contexts, (0, 1), value=1.0))
-        as_previous, as_next = self.ends(fused).mT.chunk(2, 1)
-        hidden = torch.bmm(self.geometry.weight.expand(len(edges), -1, -1), geometry).unflatten(2, (count, count))
-        hidden += (as_previous.index_select(0, edges) + self.bias(context)[:, :, None])[:, :, :, None]
-        hidden += as_next.index_select(0, edges + 1).contiguous()[:, :, None, :]
-        hidden_weights, geometry_weights = self.readout(context)[:, None].split([_HIDDEN, PAIR_FEATURES], 2)
-        scores = hidden_weights @ hidden.relu_().flatten(2) + geometry_weights @ geometry
-        return scores.view(len(edges), count, count).float()
+        rank_weights, geometry_weights, hw = self.readout(context)[:, None].split([_RANK, PAIR_FEATURES, 8], 2)
+        scores = geometry_weights @ geometry
+        if "m" in self.mode:
+            w, b = self.hid(context).view(-1, 8, PAIR_FEATURES + 1).split(PAIR_FEATURES, 2)
+            scores = scores + hw @ torch.baddbmm(b, w, geometry).relu_()
+        scores = scores.view(len(edges), count, count)
+        if "b" in self.mode:
+            as_previous, as_next = self.ends(fused).chunk(2, 2)
+            scores = (
+                scores + (as_previous.index_select(0, edges) * rank_weights) @ as_next.index_select(0, edges + 1).mT
+            )
+        return scores.float()

@@ -38,6 +38,6 @@ class ShapeExtractor:
                 sides = np.array([tight[2] - tight[0], tight[3] - tight[1]] * 2)
                 found += list(np.tile(cell[:2], 2) + tight + _VARIANTS * sides)
         boxes = np.stack(found).clip(0, frame)
-        thumbnails = np.stack([image.resize((_THUMBNAIL, _THUMBNAIL), box=tuple(box)) for box in boxes])
+        thumbnails = np.stack([np.asarray(image.resize((_THUMBNAIL, _THUMBNAIL), box=tuple(box))) for box in boxes])
         features = 1 - torch.from_numpy(thumbnails).flatten(1) / 127.5
         return Regions(torch.from_numpy(boxes / frame).float(), features.half())

@@ -10,11 +10,12 @@ from torch import Tensor
 from grounding import pipeline
 from grounding.cache import Team
 from grounding.checkpoint import Blueprint
+from grounding.data.batching import reachable
 from grounding.data.preparation import Examples
 from grounding.evaluation import tables
 from grounding.evaluation.analysis import analyse, outcomes
 from grounding.evaluation.predictions import write_predictions
-from grounding.evaluation.recall import Results, boxed_phrases, score
+from grounding.evaluation.recall import PROTOCOLS, Results, boxed_phrases, score
 from grounding.files import write_json
 from grounding.run_folder import RunFolder
 from grounding.settings import Settings
@@ -57,7 +58,7 @@ def score_splits(
         if team.rank > 0:
             continue
         ranked = [ranking.boxes for ranking in module.rankings]
-        metrics[name] = score(boxed_phrases(photos), ranked, pipeline.ceilings(examples))
+        metrics[name] = score(boxed_phrases(photos), ranked, reachable(examples, PROTOCOLS))
         described = outcomes(photos, module.rankings)
         analyses[name] = analysis = analyse(described)
         write_predictions(folder.predictions(name), photos, ranked)

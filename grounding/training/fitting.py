@@ -29,6 +29,7 @@ from grounding.training.trainer import build_trainer, start_processes
 log = logging.getLogger(__name__)
 
 _CALIBRATION_IMAGES = 48
+_CEILING_IMAGES = 250
 
 
 def train(settings: Settings, output_dir: Path, resume: bool = False) -> dict[str, Results]:
@@ -46,7 +47,7 @@ def train(settings: Settings, output_dir: Path, resume: bool = False) -> dict[st
     earlier = load_checkpoint(folder.last) if resume and folder.last.is_file() else None
     head_words = earlier[0].head_words if earlier else None
     prepared = pipeline.prepare(settings, settings.split_names, head_words, trainer.strategy.root_device, team)
-    pipeline.report_ceiling("val", prepared.splits["val"])
+    pipeline.report_ceiling("val", prepared.splits["val"], _CEILING_IMAGES)
     if settings.logger.id is None:
         settings = settings.model_copy(deep=True)
         settings.logger.id = uuid.uuid4().hex[:12]

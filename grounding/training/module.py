@@ -41,7 +41,7 @@ class GroundingModule(LightningModule):
     def configure_optimizers(self) -> Any:
         settings = self.settings.optimizer
         named = list(self.model.named_parameters())
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [value for name, value in named if not name.startswith("bert.")]},
             {"params": [value for name, value in named if name.startswith("bert.")], "lr": self.settings.encoder.lr},
         ]
@@ -88,7 +88,7 @@ class GroundingModule(LightningModule):
 
     def validation_step(self, item: EvaluationBatch) -> None:
         batch, image_ids = item
-        remaining = iter(decode(batch, self.model(batch), self.settings.model.decoder))
+        remaining = iter(decode(batch, self.model(batch), self.settings.model.decoder, self.settings.model.voting))
         for photo in (self._known[name] for name in image_ids):
             pairs = [(phrase, next(remaining)) for caption in photo.captions for phrase in caption.phrases]
             self._predicted[photo.id] = [

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grounding.crf import ChainCRF, soft_label_loss
@@ -17,7 +17,7 @@ def problems(draw):
     """Ragged, masked chains with forbidden pairs, ordinary or extreme scores, and junk wherever it must be ignored."""
     chains, positions, count = draw(st.integers(1, 3)), draw(st.integers(0, 4)), draw(st.integers(1, 4))
     generator = torch.Generator().manual_seed(draw(st.integers(0, 10**6)))
-    dtype, extreme = draw(st.sampled_from([torch.float32, torch.float64])), draw(st.sampled_from([0, 1000]))
+    dtype, extreme = draw(st.sampled_from([torch.float32, torch.float64])), draw(st.sampled_from([0, 0, 20, 45, 90, 1000]))
     layout = draw(st.sampled_from(["each", "each", "shared", "none"]))
     junk = draw(st.sampled_from([0.0, math.nan, math.inf, -math.inf]))
 
@@ -39,7 +39,7 @@ def problems(draw):
     full = transitions.expand(edges) if layout != "none" else torch.zeros(edges)
 
     weights = chance(chains, positions, count) * mask[:, None]
-    weights = weights * ((weights > 0.5) | (weights == weights.amax(2, keepdim=True)))
+    weights = weights * ((weights > draw(st.sampled_from([0.3, 1]))) | (weights == weights.amax(2, keepdim=True)))
     targets = (weights / weights.sum(2, keepdim=True)).masked_fill(~real.any(2, keepdim=True), junk)
     truths = [
         Enumerated(emissions[b].tolist(), full[b].tolist(), int(lengths[b]), mask[b].nonzero()[:, 0].tolist())
@@ -47,7 +47,7 @@ def problems(draw):
     ]
     emissions.requires_grad_()
     transitions = None if layout == "none" else transitions.requires_grad_()
-    tolerance = (1e-5 if dtype == torch.float32 else 1e-12) * (100 if extreme else 1)
+    tolerance = (1e-5 if dtype == torch.float32 else 1e-12) * (1 + extreme / 10)
     return SimpleNamespace(
         crf=ChainCRF(emissions, transitions, lengths=lengths, label_mask=mask),
         emissions=emissions,
@@ -120,6 +120,7 @@ def test_samples_follow_the_distribution(problem):
             assert max(abs(counts[path] / 2000 - math.exp(value)) for path, value in truth.log_p.items()) < 0.05
 
 
+@settings(max_examples=300)
 @given(problems())
 def test_loss_is_the_kl_and_its_gradient_is_p_less_q(problem):
     losses = soft_label_loss(problem.crf, problem.targets)

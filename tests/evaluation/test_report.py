@@ -50,7 +50,7 @@ def test_metrics_curves_and_pictures_are_there(page):
         ("outcome", "miss", lambda phrase: phrase["merged"] != "hit"),
         ("type", "circle", lambda phrase: "circle" in phrase["types"]),
         ("kind", "neither", lambda phrase: phrase["merged"] == "neither"),
-        ("changed", None, lambda phrase: phrase["box"] != phrase["emission_box"]),
+        ("changed", None, lambda phrase: phrase["emission_box"] is not None),
     ],
 )
 def test_filters(page, name, value, passes):

@@ -52,7 +52,9 @@ def test_a_caption_gets_the_same_answer_alone_as_in_a_batch(example, architectur
     few = example("a man with a dog", [("a man", HIT), ("a dog", HIT)], regions=4)
     many = example("two cats on a mat by a door", [("two cats", HIT), ("a mat", HIT), ("a door", HIT)], regions=100)
     model = network(few, architecture).eval()
-    alone, together = (decode(batch, model(batch), "viterbi") for batch in (collate([few]), collate([many, few])))
+    alone, together = (
+        decode(batch, model(batch), "viterbi", voting=False) for batch in (collate([few]), collate([many, few]))
+    )
     assert [len(ranking.boxes) for ranking in together] == [10, 10, 10, 4, 4]
     for first, second in zip(alone, together[3:], strict=True):
         torch.testing.assert_close(torch.tensor(first.boxes), torch.tensor(second.boxes))
@@ -105,8 +107,8 @@ def test_any_box_targets_aim_at_each_box_and_merged_at_their_union(example):
 def test_viterbi_and_smoothing_differ_and_the_decoded_box_comes_first(example):
     batch = collate([example("a man with a dog", [("a man", HIT), ("a dog", HIT)], regions=2)])
     scores = Scores(torch.zeros(2, 2), torch.tensor([[[0.4, 0.0], [0.3, 0.3]]]).log())
-    assert decode(batch, scores, "viterbi")[0].probabilities == pytest.approx([0.4, 0.6])
-    assert decode(batch, scores, "smoothing")[0].probabilities == pytest.approx([0.6, 0.4])
+    assert decode(batch, scores, "viterbi", voting=False)[0].probabilities == pytest.approx([0.4, 0.6])
+    assert decode(batch, scores, "smoothing", voting=False)[0].probabilities == pytest.approx([0.6, 0.4])
 
 
 def test_phrases_align_by_offsets(example, encoder):
@@ -121,3 +123,12 @@ def test_a_phrase_with_no_token_is_named(example, text, words):
     with pytest.raises(GroundingError, match="has no word piece") as error:
         example(text, [(words, HIT)])
     assert repr(words) in str(error.value)
+
+
+def test_near_duplicates_vote(example):
+    batch = collate([example("a man", [("a man", HIT)], regions=3)])
+    boxes = torch.tensor([[[0, 0, 0.4, 0.4], [0.6, 0.6, 1, 1], [0, 0, 0.5, 0.4]]])
+    batch = batch._replace(candidates=batch.candidates._replace(boxes=boxes))
+    (ranking,) = decode(batch, Scores(torch.tensor([[0.45, 0.4, 0.15]]).log()), "viterbi", voting=True)
+    assert ranking.probabilities == pytest.approx([0.6, 0.4])
+    assert ranking.boxes == [pytest.approx([0, 0, 0.425, 0.4]), pytest.approx([0.6, 0.6, 1, 1])]

@@ -1,0 +1,91 @@
+"""An epoch on the full annotations, over a full-size cache of random features."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import torch
+
+from grounding import pipeline
+from grounding.benchmark.timing import watch_training
+from grounding.benchmark.training import last_epoch
+from grounding.boxes import enclosing
+from grounding.cache import Tensors
+from grounding.checkpoint import candidate_rule
+from grounding.data.examples import Example, chained, encode_text, phrase_texts
+from grounding.data.preparation import Entry, Preparation
+from grounding.data.records import Photo
+from grounding.data.splits import Corpus
+from grounding.model.text import TextEncoder
+from grounding.regions.candidates import commonest_head_words
+from grounding.regions.extraction import locate_images
+from grounding.regions.owlvit import OwlViT
+from grounding.regions.store import RegionStore
+from grounding.settings import Settings
+
+
+def measure(overrides: Sequence[str], settings: Settings, scratch: Path) -> Iterator[str]:
+    """`overrides` and `settings` describe the small set. `scratch` takes 40 GB, and can be used again."""
+    _fill(settings, scratch)
+    full = [*overrides, "data.splits=null", f"data.images={scratch}/images", f"cache_dir={scratch}"]
+    starts = {name: _first_step(own) for name, own in (("scenes", []), ("full", full))}
+    yield f"Seconds to the first step: {starts['full']:.1f} on the full set, {starts['scenes']:.1f} on the scenes"
+    small, large = last_epoch(overrides, 2), last_epoch(full, 1)
+    yield f"An epoch of the small set: {small}"
+    yield f"An epoch of the full set: {large}"
+    yield f"Time a caption, full over small: {small.captions_per_second / large.captions_per_second:.2f}"
+
+
+def _first_step(overrides: Sequence[str]) -> float:
+    """The quicker of two starts, since the first may have had a cache to fill."""
+    brief = [*overrides, "trainer.max_steps=1", "trainer.limit_train_batches=1", "trainer.limit_val_batches=1"]
+    with tempfile.TemporaryDirectory() as folder:
+        return min(watch_training([*brief, f"output_dir={folder}/{turn}"]).first_epoch for turn in range(2))
+
+
+def _fill(settings: Settings, scratch: Path) -> None:
+    """Write what `prepare` would, in the shapes of a real example, without running a network."""
+    template = pipeline.prepare(settings, ["val"]).splits["val"][0]
+    corpus = Corpus.at("flickr30k", Path(str(settings.data.root)), scratch / "images")
+    splits = [[chained(photo) for photo in corpus.read(name, scratch)] for name in ("train", "val", "test")]
+    photos = [photo for split in splits for photo in split]
+    corpus.images.mkdir(parents=True, exist_ok=True)
+    for photo in photos:
+        (corpus.images / photo.file).write_text(photo.id)
+
+    detector, encoder = OwlViT(settings.regions.model), TextEncoder(settings.encoder.name)
+    store = RegionStore(scratch, detector.settings)
+    keys = locate_images(store, corpus.images, {photo.id: photo.file for photo in photos}, corpus.collection)
+    words = commonest_head_words(
+        (text for photo in splits[0] for text in phrase_texts(photo)), settings.candidates.head_words
+    )
+    preparation = Preparation(scratch, store, encoder, True, detector, candidate_rule(settings), words)
+    entries = [Entry.of(photo, keys[photo.id]) for photo in photos if photo.captions]
+    by_text = {entry.text_key: entry.photo for entry in entries}
+    count, size = template.features.shape
+    noise = torch.randn(4096, max(size, template.sizes.text)).half()
+
+    def regions(chunk: Sequence[str]) -> Iterator[Tensors]:
+        for start in torch.randint(len(noise) - count, (len(chunk),)):
+            yield {"boxes": torch.rand(count, 4), "features": noise[start : start + count, :size]}
+
+    def texts(chunk: Sequence[Photo]) -> Iterator[Tensors]:
+        for text in encode_text(chunk, encoder, with_states=False):
+            yield text._replace(states=noise[: len(text.tokens), : template.sizes.text])._asdict()
+
+    store.fill({key: key for key in keys.values()}, regions, chunk=256, label="Regions")
+    preparation.texts.fill(by_text, texts, chunk=256, label="Text")
+    preparation.queries.fill(by_text, lambda chunk: [{} for _ in chunk], chunk=256, label="Queries")
+    by_candidates = {entry.candidate_key: entry.photo for entry in entries}
+    preparation.candidates.fill(
+        by_candidates, lambda chunk: [_candidates(photo, template) for photo in chunk], chunk=256, label="Candidates"
+    )
+
+
+def _candidates(photo: Photo, template: Example) -> Tensors:
+    """The template's candidates with the gold box among them, so that as many phrases train as on real regions."""
+    gold = torch.tensor([enclosing(phrase.boxes) for caption in photo.captions for phrase in caption.phrases])
+    rows = torch.arange(len(gold)) % len(template.candidates.boxes)
+    tensors = {name: part[rows] for name, part in template.candidates._asdict().items()}
+    tensors["boxes"][:, 0] = gold / torch.tensor([photo.width, photo.height] * 2)
+    return tensors

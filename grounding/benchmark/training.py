@@ -1,0 +1,64 @@
+"""The speed of a training epoch beside a plain step of the authors' size."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+
+from grounding import pipeline
+from grounding.benchmark.timing import race, watch_training
+from grounding.checkpoint import Blueprint
+from grounding.data.batching import SingleCaptions, collate_for_training
+from grounding.model.objective import Objective
+from grounding.run_folder import RunFolder
+from grounding.settings import Settings
+
+_AUTHORS_FEATURES = 2048
+
+
+class Epoch(NamedTuple):
+    captions_per_second: float
+    data_wait: float
+    memory: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.captions_per_second:.0f} captions a second, waiting for data {self.data_wait:.1%} of the time, "
+            f"in {self.memory / 1e9:.2f} GB"
+        )
+
+
+def last_epoch(overrides: Sequence[str], epochs: int) -> Epoch:
+    with tempfile.TemporaryDirectory() as folder:
+        watched = watch_training([*overrides, "test=false", f"trainer.max_epochs={epochs}", f"output_dir={folder}"])
+        curves = RunFolder(folder).read_curves()
+    return Epoch(curves["speed/captions_per_second"][-1][1], curves["speed/data_wait"][-1][1], watched.memory)
+
+
+def _plain_step(paper: Settings, feature_size: int | None) -> float:
+    """Captions a second on 16 captions of 16 images, loading left out."""
+    prepared = pipeline.prepare(paper, ["val"])
+    captions = SingleCaptions(prepared.splits["val"])
+    firsts = [place for place, (_, index) in enumerate(captions.places) if index == 2][:16]
+    batch, gold, _ = collate_for_training([captions[place] for place in firsts], paper.protocol)
+    if feature_size:
+        batch = batch._replace(features=torch.randn(len(batch.features), feature_size))
+    model = Blueprint(paper, prepared.sizes._replace(features=batch.features.shape[1]), []).build()
+    optimizer, objective = torch.optim.Adam(model.parameters(), paper.optimizer.lr), Objective("soft", 10, 1)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        objective(batch, model(batch), gold).total.backward()
+        optimizer.step()
+
+    return len(firsts) / race({"step": step}, 7)["step"]
+
+
+def speed(overrides: Sequence[str], paper: Settings) -> Iterator[str]:
+    epoch = last_epoch(overrides, 2)
+    yield f"An epoch of the default model: {epoch}"
+    for name, size in (("the same regions", None), (f"{_AUTHORS_FEATURES} values a region", _AUTHORS_FEATURES)):
+        plain = _plain_step(paper, size)
+        ratio = epoch.captions_per_second / plain
+        yield f"A plain model=paper step on {name}: {plain:.1f} captions a second: {ratio:.1f} times"
