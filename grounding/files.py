@@ -6,7 +6,7 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -26,11 +26,21 @@ def decode(content: bytes, source: object) -> str:
     return text
 
 
-def numbered_lines(content: bytes, source: object) -> Iterator[tuple[int, str]]:
-    """Yield each non-blank line, stripped, with the number that an editor shows for it."""
-    for number, line in enumerate(content.splitlines(), 1):
-        limits.check(len(line), limits.ROW_BYTES, "bytes", f"{source}, line {number}")
-        if text := decode(line, f"{source}, line {number}").strip():
+def rows(file: BinaryIO, source: object) -> Iterator[tuple[int, bytes]]:
+    """Stream each non-blank line, with the number that an editor shows for it."""
+    number = 0
+    while chunk := file.readline(limits.ROW_BYTES + 1):
+        limits.check(len(chunk), limits.ROW_BYTES, "bytes or more", f"{source}, line {number + 1}")
+        # readline knows only LF; splitlines also knows a lone CR.
+        for row in chunk.splitlines():
+            number += 1
+            if row.strip():
+                yield number, row
+
+
+def numbered_lines(file: BinaryIO, source: object) -> Iterator[tuple[int, str]]:
+    for number, row in rows(file, source):
+        if text := decode(row, f"{source}, line {number}").strip():
             yield number, text
 
 
@@ -66,9 +76,10 @@ def validated(schema: type[Model], value: object, source: object) -> Model:
 
 def json_lines(path: Path, schema: type[Model]) -> Iterator[tuple[str, Model]]:
     """Yield each record of a JSON Lines file, with its place for use in messages."""
-    for number, line in numbered_lines(path.read_bytes(), path):
-        place = f"{path}, line {number}"
-        yield place, validated(schema, parse_json(line, place), place)
+    with path.open("rb") as file:
+        for number, line in numbered_lines(file, path):
+            place = f"{path}, line {number}"
+            yield place, validated(schema, parse_json(line, place), place)
 
 
 def write_whole(path: Path, content: bytes | memoryview | str) -> None:

@@ -58,6 +58,14 @@ def image_folder(settings: Settings) -> Path:
     return Path(settings.data.images or Path(settings.data.root) / IMAGE_FOLDER)
 
 
+def extractor_for(settings: Settings, device: torch.device | str) -> Extractor | None:
+    """What computes regions from pixels. Imported regions have nothing that can."""
+    regions = settings.regions
+    if regions.kind == "owlvit":
+        return OwlViT(regions.model, regions.keep, regions.int8, device)
+    return ShapeExtractor() if regions.kind == "shapes" else None
+
+
 def prepare(
     settings: Settings,
     names: Sequence[str],
@@ -87,9 +95,9 @@ def prepare(
         log.info("%s: %s images, %s phrases with a box", name, f"{len(split):,}", f"{phrases:,}")
 
     encoder = TextEncoder(settings.encoder.name, device)
-    regions = settings.regions
-    detector = OwlViT(regions.model, regions.keep, regions.int8, device) if regions.kind == "owlvit" else None
-    store, keys = _stored_regions(settings, corpus, photos, detector or ShapeExtractor(), team)
+    extractor = extractor_for(settings, device)
+    detector = extractor if isinstance(extractor, OwlViT) else None
+    store, keys = _stored_regions(settings, corpus, photos, extractor, team)
     if head_words is None:
         texts = (text for photo in photos[names[0]] for text in phrase_texts(photo))
         head_words = commonest_head_words(texts, settings.candidates.head_words) if detector else []
@@ -101,12 +109,13 @@ def prepare(
 
 
 def _stored_regions(
-    settings: Settings, corpus: Corpus, splits: Mapping[str, Sequence[Photo]], extractor: Extractor, team: Team
+    settings: Settings, corpus: Corpus, splits: Mapping[str, Sequence[Photo]], extractor: Extractor | None, team: Team
 ) -> tuple[RegionStore, dict[str, str]]:
     """The store, with regions for every image, and each image's key in it."""
     files = {photo.id: photo.file for split in splits.values() for photo in split}
-    if source := settings.regions.source:
-        return import_regions(settings.cache, source, list(files), settings.regions.skip_damaged, team)
+    if extractor is None:
+        regions = settings.regions
+        return import_regions(settings.cache, str(regions.source), list(files), regions.skip_damaged, team)
     store = RegionStore(settings.cache, extractor.settings)
     keys = locate_images(store, corpus.images, files, corpus.collection)
     extract_missing(store, extractor, corpus.images, {keys[name]: file for name, file in files.items()}, team)

@@ -21,9 +21,9 @@ from grounding.images import as_shown, read_image
 from grounding.model.chunker import Chunker, encode_words
 from grounding.model.decoding import Ranking, decode
 from grounding.model.text import TextEncoder
+from grounding.pipeline import extractor_for
 from grounding.regions.candidates import choose_candidates, every_region
 from grounding.regions.owlvit import OwlViT
-from grounding.regions.shapes import ShapeExtractor
 from grounding.weight_files import SHIPPED
 
 _ALTERNATIVES = 4
@@ -73,19 +73,20 @@ class Predictor:
     ) -> None:
         self._blueprint, weights = load_checkpoint(Path(checkpoint or SHIPPED / "grounder.safetensors"))
         settings = self._settings = self._blueprint.settings
-        if settings.regions.kind == "imported":
+        self._device = torch.device(device or best_device())
+        settings.regions.model = detector or settings.regions.model
+        # One photo is quick enough without int8, which not every machine can run.
+        settings.regions.int8 = False
+        if (extractor := extractor_for(settings, self._device)) is None:
             raise GroundingError(
                 f"{checkpoint} was trained on imported features, which cannot be computed for a new photo. "
                 "Use a checkpoint that was trained with regions=owlvit."
             )
-        self._device = torch.device(device or best_device())
+        self._extractor = extractor
         self._chunker_file = Path(chunker or SHIPPED / "chunker.safetensors")
         self._trained_encoder = settings.encoder.name
         settings.encoder.name = encoder or settings.encoder.name
         self._encoder = TextEncoder(settings.encoder.name, self._device)
-        self._detector = None
-        if settings.regions.kind == "owlvit":
-            self._detector = OwlViT(detector or settings.regions.model, settings.regions.keep, device=self._device)
         self._model = self._blueprint.build(weights).to(self._device).eval()
 
     def predict(self, image: str | Path | Image.Image, caption: str) -> list[GroundedPhrase]:
@@ -125,11 +126,11 @@ class Predictor:
     @torch.no_grad()
     def _rank(self, photo: Photo, picture: Image.Image) -> list[Ranking]:
         text = encode_text([photo], self._encoder, self._settings.frozen_states)[0]
-        regions = (self._detector or ShapeExtractor()).extract([picture])[0]
-        if self._detector:
-            queries, vocabulary = encode_queries([photo], self._detector)[0], self._blueprint.head_words
+        regions = self._extractor.extract([picture])[0]
+        if isinstance(self._extractor, OwlViT):
+            queries, vocabulary = encode_queries([photo], self._extractor)[0], self._blueprint.head_words
             rule = candidate_rule(self._settings)
-            candidates = choose_candidates(regions, queries, self._detector.queries(vocabulary), rule)
+            candidates = choose_candidates(regions, queries, self._extractor.queries(vocabulary), rule)
         else:
             candidates = every_region(regions, len(text.spans))
         example = Example(photo, text, regions.features, candidates)

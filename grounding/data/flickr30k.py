@@ -1,7 +1,9 @@
 """The Flickr30k Entities reader."""
 
+import io
 import math
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections import defaultdict
@@ -11,7 +13,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from grounding import limits
-from grounding.data.records import Box, Caption, Photo, Phrase
+from grounding.data.records import Box, Caption, Photo, Phrase, type_names
 from grounding.errors import GroundingError, listed
 from grounding.files import digest, numbered_lines, stamp
 from grounding.images import image_id
@@ -25,7 +27,7 @@ _NOT_ENTITIES = "plain Flickr30k captions, which mark no phrases and no boxes. G
 
 def read_split_list(path: Path) -> list[str]:
     lines: dict[str, int] = {}
-    for number, line in numbered_lines(path.read_bytes(), path):
+    for number, line in numbered_lines(io.BytesIO(path.read_bytes()), path):
         if (first := lines.setdefault(image_id(line), number)) != number:
             raise GroundingError(f"{path} names {line} on lines {first} and {number}. Keep one.")
     return list(lines)
@@ -35,13 +37,13 @@ def parse_sentence(line: str, number: int, boxes: Mapping[str, Sequence[Box]], p
     """Strip the marks from a line, and keep where each phrase stood. Runs of white space become one space."""
     limits.check(len(line), 10 * limits.CAPTION_CHARACTERS, "characters", place)
     # Splitting on a pattern with three groups gives: text, (chain, types, words, text) for each mark.
-    text, *rest = _MARK.split(" ".join(line.split()))
+    text, *rest = _MARK.split(" ".join(unicodedata.normalize("NFC", line).split()))
     phrases = []
     for chain, types, words, following in zip(*[iter(rest)] * 4, strict=True):
         if not (words := words.strip()):
             raise GroundingError(f"{place}: the phrase of chain {chain} has no words. Mend or remove its mark.")
         span = (len(text), len(text) + len(words))
-        phrases.append(Phrase(span, tuple(boxes.get(chain, ())), tuple(dict.fromkeys(types[1:].lower().split("/")))))
+        phrases.append(Phrase(span, tuple(boxes.get(chain, ())), type_names(types.split("/"))))
         text += words + following
     if _BROKEN_MARK.search(text):
         raise GroundingError(f"{place}: a phrase mark is broken in {line!r:.200}. Write it as [/EN#7/people a man].")
@@ -52,7 +54,7 @@ def parse_sentence(line: str, number: int, boxes: Mapping[str, Sequence[Box]], p
 def _parse_sentences(content: bytes, boxes: Mapping[str, Sequence[Box]], source: str) -> tuple[Caption, ...]:
     captions = tuple(
         parse_sentence(line, index, boxes, f"{source}, line {number}")
-        for index, (number, line) in enumerate(numbered_lines(content, source))
+        for index, (number, line) in enumerate(numbered_lines(io.BytesIO(content), source))
     )
     if not captions:
         raise GroundingError(f"{source} is empty. Take it again from annotations.zip.")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
-from grounding.data.records import Photo, Phrase, checked_caption
+from grounding.data.records import Photo, Phrase, checked_caption, type_names
 from grounding.errors import GroundingError
 from grounding.files import json_lines
 from grounding.images import image_id, read_size
@@ -45,7 +45,7 @@ def read_jsonl(path: Path, images: Path | None) -> list[Photo]:
         photo = known or Photo(identifier, file, *size, ())
         if (photo.file, photo.width, photo.height) != (file, *size):
             raise GroundingError(f"{place}: an earlier line gives the image {identifier} another suffix or size.")
-        phrases = [Phrase(one.span, one.boxes, tuple(dict.fromkeys(one.types or ()))) for one in line.phrases]
+        phrases = [Phrase(one.span, one.boxes, type_names(one.types or ())) for one in line.phrases]
         caption = checked_caption(len(photo.captions), line.caption, phrases, size, place)
         photos[identifier] = photo._replace(captions=(*photo.captions, caption))
     return list(photos.values())

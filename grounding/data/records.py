@@ -1,6 +1,7 @@
 """What every reader produces."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from grounding import limits
@@ -46,6 +47,12 @@ class Photo(NamedTuple):
     captions: tuple[Caption, ...]
 
 
+def type_names(typed: Iterable[str]) -> tuple[str, ...]:
+    """Each type once, in one spelling, so that "People " and "people" share a row of the results."""
+    names = (unicodedata.normalize("NFKC", name).lower().strip(" \t.") for name in typed)
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
 def checked_caption(
     number: int, text: str, phrases: Sequence[Phrase], size: tuple[float, float], place: str
 ) -> Caption:
@@ -69,6 +76,8 @@ def check_span(text: str, span: Span, place: str) -> None:
         problem = "cuts a word"
     else:
         return
+    if not unicodedata.is_normalized("NFC", text):
+        problem += ", perhaps because the caption's accents are characters of their own (Unicode NFD)"
     raise GroundingError(
         f"{place}: the span [{start}, {end}] covers {covered!r} and {problem}. "
         "Spans count characters from 0 and leave out their end."

@@ -15,7 +15,7 @@ import numpy as np
 
 from grounding import limits
 from grounding.errors import GroundingError, first_line
-from grounding.files import decode
+from grounding.files import decode, rows
 from grounding.images import image_id
 
 
@@ -52,18 +52,15 @@ def read_features(path: Path, on_damage: OnDamage) -> Iterator[Imported]:
 def read_tsv(path: Path, on_damage: OnDamage) -> Iterator[Imported]:
     # The csv module refuses cells of megabytes.
     with path.open("rb") as file:
-        for number, row in enumerate(iter(lambda: file.readline(limits.ROW_BYTES + 1), b""), 1):
-            place = f"{path}, line {number}"
-            limits.check(len(row), limits.ROW_BYTES, "bytes or more", place)
-            if row.strip():
-                try:
-                    yield _tsv_row(row, place)
-                except GroundingError as error:
-                    on_damage(error)
+        for number, row in rows(file, path):
+            try:
+                yield _tsv_row(row, f"{path}, line {number}")
+            except GroundingError as error:
+                on_damage(error)
 
 
 def _tsv_row(row: bytes, place: str) -> Imported:
-    cells = [cell.strip() for cell in row.rstrip(b"\r\n").split(b"\t")]
+    cells = [cell.strip() for cell in row.split(b"\t")]
     cells = [wrapped[1] if (wrapped := _WRAPPED.fullmatch(cell)) else cell for cell in cells]
     identifier = image_id(decode(cells[0][:200], place))
     place = f"{place} (image {identifier})"
@@ -125,11 +122,11 @@ def read_ban(path: Path) -> Iterator[Imported]:
             boxes, features, spans = file["image_bb"], file["image_features"], file.get("pos_boxes")
             for name, row in index.items():
                 place = f"{path} (image {name})"
-                rows = row if spans is None else slice(*map(int, spans[row]))
-                count = features.shape[1] if isinstance(rows, int) else rows.stop - rows.start
+                own = row if spans is None else slice(*map(int, spans[row]))
+                count = features.shape[1] if isinstance(own, int) else own.stop - own.start
                 limits.check(count * features.shape[-1] * 4, limits.ROW_BYTES, "bytes", place)
-                if isinstance(rows, slice) and rows.stop > len(features):
+                if isinstance(own, slice) and own.stop > len(features):
                     raise IndexError(f"image {name} reaches past the last row")
-                yield Imported(image_id(name), boxes[rows], features[rows], None, place)
+                yield Imported(image_id(name), boxes[own], features[own], None, place)
     except (OSError, KeyError, IndexError, TypeError) as error:
         raise GroundingError(f"{path} is not a whole BAN feature file: {first_line(error)}.") from None

@@ -17,7 +17,10 @@ def problems(draw):
     """Ragged, masked chains with forbidden pairs, ordinary or extreme scores, and junk wherever it must be ignored."""
     chains, positions, count = draw(st.integers(1, 3)), draw(st.integers(0, 4)), draw(st.integers(1, 4))
     generator = torch.Generator().manual_seed(draw(st.integers(0, 10**6)))
-    dtype, extreme = draw(st.sampled_from([torch.float32, torch.float64])), draw(st.sampled_from([0, 0, 20, 45, 90, 1000]))
+    dtype, extreme = (
+        draw(st.sampled_from([torch.float32, torch.float64])),
+        draw(st.sampled_from([0, 0, 20, 45, 90, 1000])),
+    )
     layout = draw(st.sampled_from(["each", "each", "shared", "none"]))
     junk = draw(st.sampled_from([0.0, math.nan, math.inf, -math.inf]))
 

@@ -114,3 +114,13 @@ def test_training_gives_what_the_entities_layout_gives(tmp_path, cache, scenes, 
     command("evaluate", f"checkpoint={tmp_path}/run/checkpoints/best.ckpt", f"output_dir={tmp_path}/again")
     scored = json.loads(command("score", predictions, "--root", tmp_path, "--split", "test", "--json"))
     assert scored["any"]["recall@5"] == read_json(tmp_path / "again/metrics.json")["test"]["any"]["recall@5"]
+
+
+def test_types_have_one_spelling(tmp_path):
+    line = {**LINE, "phrases": [{**LINE["phrases"][0], "types": [" People.", "people", "ｏｔｈｅｒ"]}]}
+    assert read(tmp_path, "jsonl", json.dumps(line))[0].captions[0].phrases[0].types == ("people", "other")
+
+
+def test_spans_shifted_by_decomposed_accents_are_explained(tmp_path):
+    with pytest.raises(GroundingError, match="NFD"):
+        read(tmp_path, "jsonl", json.dumps({**LINE, "caption": "a woman gre\u0301ets a man"}))

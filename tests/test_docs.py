@@ -1,0 +1,29 @@
+"""The Python examples of the docs run, each page's in one namespace, in a folder that holds photo.jpg."""
+
+import re
+import shutil
+
+import pytest
+
+from tests.support import REPOSITORY
+
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "data/README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_examples_run(page, scenes, tmp_path, monkeypatch):
+    shutil.copy(scenes / "flickr30k-images/val-0.jpg", tmp_path / "photo.jpg")
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    for example in examples(page):
+        exec(example, namespace)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -1,0 +1,57 @@
+"""What a release stored must open in every later one. Add a folder under fixtures/ for a new version; change none."""
+
+import json
+import shutil
+
+import pytest
+import torch
+
+from grounding import Predictor
+from grounding.model.chunker import Chunker, encode_words
+from grounding.model.text import TextEncoder
+from grounding.regions.shapes import ShapeExtractor
+from tests.support import REPOSITORY, command, read_json, refusal
+
+
+@pytest.fixture(params=sorted((REPOSITORY / "tests/fixtures").iterdir()), ids=lambda folder: folder.name)
+def stored(request, tmp_path, monkeypatch):
+    """A copy of a one-epoch run on the scenes, with its data, store and exports, as the working folder."""
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
+    return tmp_path / "stored"
+
+
+def first_boxes(path):
+    return torch.tensor([boxes[0] for record in read_json(path) for boxes in record["boxes"]])
+
+
+@pytest.mark.parametrize("checkpoint", ["run/checkpoints/best.ckpt", "grounder.safetensors"])
+def test_a_checkpoint_and_a_store_give_the_boxes_that_they_gave(stored, checkpoint, monkeypatch):
+    monkeypatch.delattr(ShapeExtractor, "extract")
+    shutil.rmtree("data/flickr30k-images")
+    command("evaluate", f"checkpoint={checkpoint}", "split=val", "cache_dir=cache", "output_dir=out")
+    torch.testing.assert_close(
+        first_boxes("out/val_predictions.json"), first_boxes("run/val_predictions.json"), atol=0.1, rtol=0
+    )
+
+
+def test_a_checkpoint_predicts_and_a_chunker_chunks(stored):
+    assert (
+        Predictor("run/checkpoints/last.ckpt").predict("data/flickr30k-images/val-0.jpg", "[a circle]")[0].text
+        == "a circle"
+    )
+    chunker = Chunker.load(stored / "chunker.safetensors")
+    words = encode_words(["a red circle above a blue square"], TextEncoder(chunker.encoder_name))
+    assert chunker.find(words) == [[(0, 12), (19, 32)]]
+
+
+def test_a_run_folder_is_compared_reported_and_resumed(stored):
+    (setting,) = json.loads(command("compare", "run", "--json"))["settings"]
+    assert setting["merged"]["mean"] == read_json("run/metrics.json")["val"]["merged"]["recall@1"]["all"]
+    command("report", "run")
+    assert "data:image/jpeg" in (stored / "run/report.html").read_text(encoding="utf-8")
+    assert "Epoch 2" in command("train", "resume=run", "trainer.max_epochs=2")
+
+
+def test_a_newer_run_folder_is_refused(stored):
+    (stored / "run/config.yaml").write_text("format_version: 99")
+    assert "Upgrade" in refusal("train", "resume=run")
