@@ -23,6 +23,15 @@ data:
   workers: 0 # loader processes
   unboxed_in_chain: false # evaluate with the phrases that have no box in the chain too, as prediction must
 
+regions:
+  # For regions=owlvit
+  model: google/owlvit-base-patch32 # a hub name or a folder
+  keep: null # boxes to store for an image; null: all 576, at 0.9 MB an image
+  int8: false # faster on an x86 CPU, with slightly different features in a store of their own
+  # For regions=imported
+  source: null # a file, a folder or a glob
+  skip_damaged: false # pass over rows that are cut short, in place of stopping
+
 encoder:
   name: google-bert/bert-base-uncased # a hub name or a folder
   finetune: false

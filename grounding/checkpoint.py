@@ -107,5 +107,8 @@ def export_weights(checkpoint: Path, output: Path) -> None:
     settings.cache_dir = settings.data.images = settings.data.splits = None
     settings.data.root = settings.data.root and "data"
     settings.regions.source = settings.regions.source and "features"
+    for group, key in ((settings.encoder, "name"), (settings.regions, "model")):
+        if (folder := Path(getattr(group, key))).is_absolute():
+            setattr(group, key, folder.name)
     settings.logger = settings.logger.model_copy(update=dict.fromkeys(("entity", "name", "group", "tags", "id")))
     write_weights(output, "grounder", blueprint.plain(), weights)

@@ -1,5 +1,7 @@
 """Pretrained models, by hub name or from a folder. What is already on disk is used with no network."""
 
+import functools
+import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any
 import torch
 
 from grounding.errors import GroundingError, first_line
-from grounding.files import stamps
+from grounding.files import digest, stamp
 
 # With telemetry on, the hub client goes online even to load a model that is on disk.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -47,10 +49,18 @@ def load_tokenizer(name: str) -> Any:
     return fetch(name, with_vocabulary)
 
 
+@functools.cache
+def _content_hash(path: Path, *stamp: int) -> str:
+    """By content, so that a copied folder keeps its caches. The stamp is here to key the memo."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def fingerprint(name: str) -> str:
     """A text that changes when the model's weights do, for keying what is computed from them."""
     if Path(name).is_dir():
-        return stamps(sorted(path for path in Path(name).iterdir() if path.is_file()))
+        files = sorted(path for path in Path(name).iterdir() if path.is_file() and not path.name.startswith("."))
+        return digest([(path.name, _content_hash(path, *stamp(path))) for path in files])
     from huggingface_hub import hf_hub_download
 
     revision = Path(fetch(name, hf_hub_download, filename="config.json")).parent.name

@@ -31,23 +31,33 @@ class RunFolder:
 
     def check_unused(self) -> None:
         if any(path.exists() for path in (self.config, self.metrics, self.best, self.last)):
-            raise GroundingError(
-                f"{self.path} already holds a run. Choose another output_dir, or go on with it: resume={self.path}"
-            )
+            advice = "" if self.metrics.exists() else f" An unfinished training goes on with resume={self.path}"
+            raise GroundingError(f"{self.path} already holds a run. Choose another output_dir.{advice}")
 
-    def claim(self, settings: Settings) -> None:
+    def claim(self, settings: Settings, trained_with: Settings | None = None) -> None:
         """Make the folder this run's. Of two runs that try at once, one is refused."""
         self.path.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path / ".lock"):
             self.check_unused()
-            self.write_settings(settings)
+            self.write_settings(settings, trained_with)
 
-    def write_settings(self, settings: Settings) -> None:
-        write_whole(
-            self.config, yaml.safe_dump({"format_version": FORMAT_VERSION, **settings.plain()}, sort_keys=False)
-        )
+    def write_settings(self, settings: Settings, trained_with: Settings | None = None) -> None:
+        content = {"format_version": FORMAT_VERSION, **settings.plain()}
+        if trained_with:
+            content["trained_with"] = trained_with.plain()
+        write_whole(self.config, yaml.safe_dump(content, sort_keys=False))
 
     def read_settings(self) -> Settings:
+        content = self._read_config()
+        content.pop("trained_with", None)
+        return validated(Settings, content, self.config)
+
+    def read_training_settings(self) -> Settings | None:
+        """In the folder of an evaluation, the settings of the checkpoint that it scored."""
+        content = self._read_config().get("trained_with")
+        return validated(Settings, content, self.config) if content else None
+
+    def _read_config(self) -> dict[str, Any]:
         if not self.config.is_file():
             raise GroundingError(f"{self.path} is not a run folder: it has no config.yaml.")
         try:
@@ -55,7 +65,7 @@ class RunFolder:
         except (yaml.YAMLError, TypeError, ValueError) as error:
             raise GroundingError(f"{self.config} is not a run's settings: {first_line(error)}") from None
         check_format_version(content.pop("format_version", None), FORMAT_VERSION, f"The run {self.path}")
-        return validated(Settings, content, self.config)
+        return content
 
     def read_outcomes(self, split: str) -> list[dict[str, Any]]:
         if not self.outcomes(split).is_file():

@@ -37,16 +37,20 @@ class Data(_Group):
 
 class Regions(_Group):
     kind: Literal["owlvit", "shapes", "imported"]
-    model: str = "google/owlvit-base-patch32"
-    keep: PositiveInt | None = None
-    int8: bool = False
-    source: str | None = None
-    skip_damaged: bool = False
+    model: str
+    keep: PositiveInt | None
+    int8: bool
+    source: str | None
+    skip_damaged: bool
 
     @model_validator(mode="after")
     def _has_source(self) -> Self:
         if self.kind == "imported" and self.source is None:
             raise ValueError("regions=imported needs regions.source=FILE, FOLDER or GLOB")
+        if self.kind != "imported" and self.source:
+            raise ValueError("regions.source needs regions=imported")
+        if self.kind != "owlvit" and (self.keep or self.int8):
+            raise ValueError("regions.keep and regions.int8 need regions=owlvit")
         return self
 
 
@@ -107,6 +111,8 @@ class Logger(_Group):
 class Trainer(BaseModel, extra="allow"):
     """Lightning checks most of its own arguments, but these only once it is training."""
 
+    # The modes that convert the weights would convert the boxes too.
+    precision: Literal["32-true", "32", 32, "bf16-mixed", "16-mixed"]
     devices: int | str | list[int]
     num_nodes: PositiveInt
     strategy: str
@@ -171,4 +177,4 @@ class Settings(_Group):
 
     def plain(self) -> dict[str, Any]:
         """As containers that YAML and a weights-only checkpoint can hold."""
-        return self.model_dump(mode="json", exclude_unset=True)
+        return self.model_dump(mode="json")

@@ -1,6 +1,8 @@
 """From Hydra's composed config to checked settings."""
 
+import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ from omegaconf.errors import OmegaConfBaseException
 from grounding.errors import GroundingError, first_line
 from grounding.files import validated
 from grounding.settings import Settings
+
+log = logging.getLogger(__name__)
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
@@ -47,25 +51,43 @@ def settings_of(config: DictConfig) -> Settings:
     return _checked(_plain(config))
 
 
-def overridden(saved: Settings, config: DictConfig, fresh: tuple[str, ...] = ()) -> Settings:
-    """Saved settings, with whatever the command line names, and the `fresh` groups, taken from `config`."""
-    values, given = saved.plain(), _plain(config)
-    if saved.cache_dir and not saved.cache.is_dir():
-        # The run has moved to another machine.
-        values["cache_dir"] = None
+def named_keys() -> list[str]:
+    """The keys and groups that the command line overrides."""
     overrides = OverridesParser.create().parse_overrides(list(HydraConfig.get().overrides.task))
-    for key in (*fresh, *(override.key_or_group for override in overrides)):
+    return [override.key_or_group for override in overrides]
+
+
+def overridden(saved: Settings, config: DictConfig, keys: Sequence[str]) -> Settings:
+    """Saved settings, with these keys or groups taken from `config`."""
+    values, given = saved.plain(), _plain(config)
+    if saved.cache_dir and "cache_dir" not in keys and not saved.cache.parent.is_dir():
+        log.warning("%s is not on this machine, so the user's cache folder takes its place.", saved.cache)
+        values["cache_dir"] = None
+    for key in keys:
         if key in ("experiment", "model"):
             raise GroundingError(
                 f"{key}= cannot change a model that exists. Override single keys, such as model.decoder."
             )
+    # Naming a group brings only what that group decides, and nothing if the run already has that choice.
+    taken = [key for key in keys if key not in ("trainer", "data", "regions", "logger")]
+    if "trainer" in keys:
+        taken += [f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "precision")]
+    if "data" in keys and given["data"]["format"] != saved.data.format:
+        taken += [f"data.{key}" for key in ("format", "root", "images", "splits", "scenes")]
+    if "regions" in keys and given["regions"]["kind"] != saved.regions.kind:
+        taken.append("regions")
+    for key in taken:
         *groups, last = key.split(".")
         source, target = given, values
         for group in groups:
-            source, target = source.get(group, {}), target.setdefault(group, {})
+            source, target = source.get(group, {}), target.get(group) or {}
         if last in source:
             target[last] = source[last]
     return _checked(values)
+
+
+def job_number() -> int:
+    return HydraConfig.get().job.num
 
 
 def in_sweep() -> bool:

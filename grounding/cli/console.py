@@ -31,6 +31,8 @@ def console(progress: TextIO | None = None) -> Iterator[None]:
     except GroundingError as error:
         # A loader worker's error comes back wrapped in its traceback.
         sys.exit(f"Error: {str(error).rpartition('GroundingError: ')[2].strip()}")
+    except KeyboardInterrupt:
+        sys.exit("Stopped.")
     except OSError as error:
         sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
     finally:

@@ -6,7 +6,7 @@ from pathlib import Path
 import hydra
 from omegaconf import DictConfig
 
-from grounding.cli.configuration import CONFIGS, output_folder, overridden
+from grounding.cli.configuration import CONFIGS, named_keys, output_folder, overridden
 from grounding.cli.console import console
 from grounding.errors import GroundingError
 
@@ -20,7 +20,7 @@ def main(config: DictConfig) -> None:
 
         blueprint, weights = load_checkpoint(Path(str(config.checkpoint)).expanduser())
         # The trainer describes this machine, not the one that trained.
-        settings = overridden(blueprint.settings, config, fresh=("trainer",))
+        settings = overridden(blueprint.settings, config, ["trainer", *named_keys()])
 
         from grounding.training.evaluating import evaluate
 

@@ -93,9 +93,16 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
+def _described(run: RunFolder) -> dict[str, str]:
+    """A run's settings. Where an evaluation changed one, the value in training stands before it."""
+    used = run.read_settings()
+    now, then = (_flat(settings.plain()) for settings in (used, run.read_training_settings() or used))
+    return {key: value if then.get(key) == value else f"{then.get(key)}->{value}" for key, value in now.items()}
+
+
 def _setting_names(runs: Sequence[RunFolder]) -> list[str]:
     """Name each run by the settings in which the runs differ."""
-    settings = [_flat(run.read_settings().model_dump()) for run in runs]
+    settings = [_described(run) for run in runs]
     keys = dict.fromkeys(key for own in settings for key in own if not _INCIDENTAL.fullmatch(key))
     varying = [key for key in keys if len({own.get(key) for own in settings}) > 1]
     return [" ".join(f"{key}={own.get(key)}" for key in varying) or "all runs" for own in settings]

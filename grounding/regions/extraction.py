@@ -1,5 +1,6 @@
 """Filling a store from image files. An entry is named by its image's content, so it cannot go stale."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
@@ -11,6 +12,8 @@ from grounding.errors import GroundingError, listed
 from grounding.files import digest, read_json, stamp, write_json
 from grounding.images import read_image
 from grounding.regions.store import Regions, RegionStore
+
+log = logging.getLogger(__name__)
 
 
 class Extractor(Protocol):
@@ -31,7 +34,7 @@ def locate_images(store: RegionStore, folder: Path, files: Mapping[str, str], co
     index_file = store.folder / f"index-{collection}.json"
     index = read_json(index_file) if index_file.is_file() else {}
     stored = store.stored()
-    keys, learnt, missing = {}, {}, []
+    keys, learnt, absent = {}, {}, []
     for identifier, file in files.items():
         known_stamp, key = index.get(identifier, (None, None))
         try:
@@ -39,14 +42,17 @@ def locate_images(store: RegionStore, folder: Path, files: Mapping[str, str], co
                 key = digest((folder / file).read_bytes())
                 learnt[identifier] = (current, key)
         except (FileNotFoundError, NotADirectoryError):
-            if key not in stored:
-                missing.append(file)
+            absent.append(identifier)
         keys[identifier] = key
-    if missing:
-        absent = "" if folder.is_dir() else ", which does not exist"
+    if missing := [files[identifier] for identifier in absent if keys[identifier] not in stored]:
+        gone = "" if folder.is_dir() else ", which does not exist"
         raise GroundingError(
-            f"{len(missing)} of {len(files)} images have no stored regions and no file in {folder}{absent}: "
+            f"{len(missing)} of {len(files)} images have no stored regions and no file in {folder}{gone}: "
             f"{listed(missing)}. Point data.images at the images, or take these out of the split."
+        )
+    if absent:
+        log.warning(
+            "%d images are not in %s; the regions stored earlier under their ids stand in.", len(absent), folder
         )
     if learnt:
         write_json(index_file, (read_json(index_file) if index_file.is_file() else {}) | learnt)

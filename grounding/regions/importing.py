@@ -13,7 +13,7 @@ from tqdm import tqdm
 from grounding import limits
 from grounding.cache import ALONE, Team, Tensors
 from grounding.errors import GroundingError, listed
-from grounding.files import digest, stamps, write_whole
+from grounding.files import digest, read_json, stamps, write_json
 from grounding.regions.importers import Imported, ban_index_of, read_features
 from grounding.regions.store import RegionStore
 
@@ -44,10 +44,10 @@ def import_regions(
     files = source_files(source)
     indexes = [index for index in map(ban_index_of, files) if index.is_file()]
     store = RegionStore(cache_dir, {"kind": "imported", "files": stamps(files + indexes), "skip_damaged": skip_damaged})
-    finished = store.folder / "finished"
-    if team.rank == 0 and not finished.is_file():
+    finished = store.folder / "imported-count.json"
+    if team.rank == 0 and not (finished.is_file() and read_json(finished) == len(store.stored())):
         _import(store, files, skip_damaged)
-        write_whole(finished, "")
+        write_json(finished, len(store.stored()))
     team.wait()
 
     keys, stored = {identifier: digest(identifier) for identifier in identifiers}, store.stored()

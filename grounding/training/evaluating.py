@@ -40,7 +40,7 @@ def evaluate(
     prepared = pipeline.prepare(settings, [split], blueprint.head_words, trainer.strategy.root_device, team)
     blueprint.check_sizes(prepared.sizes)
     if team.rank == 0:
-        folder.claim(settings)
+        folder.claim(settings, trained_with=blueprint.settings)
     return score_splits(trainer, module, prepared.splits, folder, team)
 
 

@@ -14,16 +14,18 @@ from grounding import pipeline
 from grounding.cache import Team
 from grounding.checkpoint import Blueprint, load_checkpoint, read_checkpoint
 from grounding.data.batching import collate
+from grounding.errors import GroundingError
 from grounding.evaluation.recall import Results
 from grounding.model.standardised import calibrate
 from grounding.run_folder import RunFolder
 from grounding.settings import Settings
+from grounding.training.budget import Budget
 from grounding.training.checkpointing import KeepBestAndLast
 from grounding.training.evaluating import score_splits
 from grounding.training.loaders import evaluation_loader, training_loader
 from grounding.training.module import GroundingModule, headline
 from grounding.training.stopwatch import Stopwatch
-from grounding.training.tracking import LogExamples, check_login, tracked
+from grounding.training.tracking import LogExamples, check_tracking, tracked
 from grounding.training.trainer import build_trainer, start_processes
 
 log = logging.getLogger(__name__)
@@ -38,7 +40,7 @@ def train(settings: Settings, output_dir: Path, resume: bool = False) -> dict[st
     if trainer.is_global_zero:
         if not resume:
             folder.check_unused()
-        check_login(settings)
+        check_tracking(settings)
     team = start_processes(trainer)
     if team.size > 1:
         # Each process reads the clock for itself, so they disagree about a default folder.
@@ -90,25 +92,40 @@ def _loggers(settings: Settings, folder: RunFolder, team: Team) -> Iterator[list
         yield [table, tracker]
 
 
+@contextmanager
+def _noting_a_stop(folder: RunFolder) -> Iterator[None]:
+    """Lightning turns SIGTERM and Ctrl-C into silent exits, the first with status 0."""
+    try:
+        yield
+    except SystemExit:
+        raise GroundingError(f"Training was stopped. Go on with it: resume={folder.path}") from None
+
+
 def _fit(
     trainer: Trainer, module: GroundingModule, prepared: pipeline.Prepared, folder: RunFolder, team: Team, resume: bool
 ) -> None:
     settings, splits = module.settings, prepared.splits
+    budget, epoch = Budget(settings.trainer), 0
+    if resume:
+        last = read_checkpoint(folder.last)
+        if budget.is_spent(last["global_step"], epoch := last["epoch"] + 1):
+            return
+    else:
+        spaced = range(0, len(splits["train"]), max(len(splits["train"]) // _CALIBRATION_IMAGES, 1))
+        calibrate(module.model, collate([splits["train"][index] for index in spaced[:_CALIBRATION_IMAGES]]))
     pinned = trainer.strategy.root_device.type == "cuda"
     trainer.callbacks += [  # type: ignore[attr-defined]
+        budget,
         Stopwatch(),
         LogExamples(prepared.corpus.images, settings.logger.examples),
         KeepBestAndLast(folder, settings.protocol),
     ]
-    if not resume:
-        spaced = range(0, len(splits["train"]), max(len(splits["train"]) // _CALIBRATION_IMAGES, 1))
-        calibrate(module.model, collate([splits["train"][index] for index in spaced[:_CALIBRATION_IMAGES]]))
     module.expect(splits["val"].photos)
-    epoch = read_checkpoint(folder.last)["epoch"] + 1 if resume else 0
-    trainer.fit(
-        module,
-        training_loader(splits["train"], settings, team, pinned, epoch),
-        evaluation_loader(splits["val"], settings, team, pinned),
-        ckpt_path=folder.last if resume else None,
-        weights_only=True,
-    )
+    with _noting_a_stop(folder):
+        trainer.fit(
+            module,
+            training_loader(splits["train"], settings, team, pinned, epoch),
+            evaluation_loader(splits["val"], settings, team, pinned),
+            ckpt_path=folder.last if resume else None,
+            weights_only=True,
+        )

@@ -15,6 +15,7 @@ from grounding.errors import GroundingError, listed
 from grounding.evaluation.recall import PROTOCOLS, Results, boxed_phrases, score
 from grounding.model.decoding import Ranking, decode
 from grounding.model.objective import Objective
+from grounding.training.budget import Budget
 
 _WARM_UP = 0.05
 
@@ -52,7 +53,7 @@ class GroundingModule(LightningModule):
         )
         if settings.schedule == "constant":
             return optimizer
-        steps = self.trainer.estimated_stepping_batches
+        steps = Budget(self.settings.trainer).total_steps(self.trainer)
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: max(min((step + 1) / (_WARM_UP * steps), 1 - step / steps), 0)
         )
@@ -72,7 +73,7 @@ class GroundingModule(LightningModule):
         if not losses.total.isfinite():
             raise GroundingError(
                 f"The loss is {losses.total.item()} in epoch {self.current_epoch + 1}, batch {index + 1} (images "
-                f"{listed(image_ids, 64)}). Lower optimizer.lr, or check those images' features."
+                f"{listed(image_ids, 64)}). Start a run with a lower optimizer.lr, or check those images' features."
             )
         if (self.global_step + 1) % self.trainer.log_every_n_steps == 0 or self.trainer.is_last_batch:  # type: ignore[attr-defined]
             self.write_logs({f"train/loss_{name}": value.item() for name, value in losses._asdict().items()})

@@ -24,8 +24,13 @@ from grounding.training.module import GroundingModule
 _EXAMPLE_SIDE = 512
 
 
-def check_login(settings: Settings) -> None:
-    """Fail before the slow work, and not after it, if an online run has no key."""
+def check_tracking(settings: Settings) -> None:
+    """Fail before the slow work, and not after it, if W&B would refuse the run."""
+    logger = settings.logger
+    try:
+        wandb.Settings(project=logger.project, run_id=logger.id, run_tags=tuple(logger.tags or ()))
+    except (wandb.Error, ValueError) as error:
+        raise GroundingError(f"W&B refuses the logger settings: {' '.join(str(error).split())[:300]}") from None
     if settings.logger.mode == "online":
         try:
             wandb.login()

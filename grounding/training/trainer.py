@@ -2,10 +2,12 @@
 
 import logging
 import sys
+from datetime import timedelta
 
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import TQDMProgressBar
+from pytorch_lightning.strategies import DDPStrategy
 
 from grounding.cache import ALONE, Team
 from grounding.errors import GroundingError, first_line
@@ -17,7 +19,11 @@ def build_trainer(settings: Settings) -> Trainer:
     """A trainer with no logger yet, so that a bad option fails before anything is written."""
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    options = settings.trainer.model_dump()
+    # `Budget` keeps the step limit.
+    options = settings.trainer.model_dump() | {"max_steps": -1}
+    if options["strategy"] == "ddp":
+        # One process may wait hours for another's extraction or import.
+        options["strategy"] = DDPStrategy(timeout=timedelta(days=1))
     bar = options.get("enable_progress_bar", True) and sys.stdout.isatty()
     try:
         return Trainer(

@@ -144,3 +144,10 @@ def test_boxes_in_the_wrong_frame_draw_a_warning(tmp_path, cache, scenes):
     write_tsv(tmp_path, [(name, w, h, boxes / w, features) for name, w, h, boxes, features in scene_features(scenes)])
     output = command("prepare", *own_data(cache, "flickr30k", scenes, "regions=imported", f"regions.source={tmp_path}"))
     assert "proposal ceiling 0.00%" in output and "implausibly low" in output
+
+
+def test_a_deleted_entry_is_imported_again(tmp_path):
+    (tmp_path / "f.tsv").write_text(ROW)
+    imported(tmp_path, tmp_path / "f.tsv")
+    next(tmp_path.rglob("*.safetensors")).unlink()
+    assert len(imported(tmp_path, tmp_path / "f.tsv").boxes) == 2

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from grounding.run_folder import RunFolder
-from tests.support import TINY, command, own_data, read_json, scene_features, tsv_row
+from tests.support import TINY, command, own_data, read_json, refusal, scene_features, tsv_row
 
 KILLS = int(os.environ.get("GROUNDING_KILLS", 2))
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
@@ -110,3 +110,24 @@ def test_two_runs_start_together_on_one_empty_cache(tmp_path):
         process.join()
     assert [process.exitcode for process in processes] == [0, 0]
     assert read_json(tmp_path / "a/metrics.json") == read_json(tmp_path / "b/metrics.json")
+
+
+def test_a_step_budget_survives_sigterm_and_ends_with_a_validation(tiny, tmp_path, monkeypatch):
+    from grounding.training.module import GroundingModule
+
+    def terminate(module, *arguments):
+        if module.global_step == 6:
+            signal.raise_signal(signal.SIGTERM)
+
+    budget = [*tiny, "trainer.max_epochs=-1", "trainer.max_steps=11", "trainer.check_val_every_n_epoch=2"]
+    assert "Epoch 3, step 11" in command("train", *budget, f"output_dir={tmp_path}/whole")
+    with monkeypatch.context() as patch:
+        patch.setattr(GroundingModule, "on_train_batch_end", terminate)
+        assert f"resume={tmp_path}/cut" in refusal("train", *budget, f"output_dir={tmp_path}/cut")
+    assert "cannot change" in refusal("train", f"resume={tmp_path}/cut", "optimizer.lr=0.1")
+    command("train", f"resume={tmp_path}/cut", "trainer=default", "trainer.accelerator=cpu", "data=scenes")
+    assert "Epoch" not in command("train", f"resume={tmp_path}/cut")
+    torch.testing.assert_close(
+        *(torch.load(RunFolder(tmp_path / name).last)["state_dict"] for name in ("whole", "cut")), atol=0, rtol=0
+    )
+    assert "Epoch 4, step 13" in command("train", f"resume={tmp_path}/cut", "trainer.max_steps=13")
