@@ -4,7 +4,7 @@ devices: 1
 num_nodes: 1
 strategy: auto
 precision: 32-true
-max_epochs: 6
+max_epochs: 4
 max_steps: -1
 gradient_clip_val: null
 accumulate_grad_batches: 1

@@ -12,7 +12,7 @@ def main() -> None:
     parser.add_argument("--root", type=Path, required=True, help="the Flickr30k Entities folder, with val.txt")
     parser.add_argument("--train-list", type=Path, help="the images whose captions train it (default: ROOT/train.txt)")
     parser.add_argument("--images", type=int, default=4000, help="how many of them; each takes 0.2 MB of memory")
-    parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--encoder", default="google-bert/bert-base-uncased", help="a hub name or a folder")
     arguments = parser.parse_args()
     if min(arguments.images, arguments.epochs) < 1:
