@@ -43,7 +43,6 @@ class PhraseEncoder(nn.Module):
 
     def forward(self, states: Tensor, batch: Batch, contexts: Tensor) -> tuple[Tensor, Tensor]:
         """[P, size] phrases and [E, parts * size] contexts."""
-
         # The left and right parts of a context are phrases too, so each distinct span is pooled once.
         spans = torch.cat([batch.text.spans, contexts.flatten(0, 1)])
         codes, rows = (spans[:, 0] * (len(states) + 1) + spans[:, 1]).unique(return_inverse=True)
