@@ -3,6 +3,7 @@
 import logging
 import sys
 from datetime import timedelta
+from typing import Any
 
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import Trainer
@@ -20,7 +21,7 @@ def build_trainer(settings: Settings) -> Trainer:
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     # `Budget` keeps the step limit.
-    options = settings.trainer.model_dump() | {"max_steps": -1}
+    options: dict[str, Any] = settings.trainer.model_dump() | {"max_steps": -1}
     if options["strategy"] == "ddp":
         # One process may wait hours for another's extraction or import.
         options["strategy"] = DDPStrategy(timeout=timedelta(days=1))
