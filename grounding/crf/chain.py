@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from grounding.crf.forward_backward import backward, forward, normalise
-from grounding.crf.partition import partition_less_transitions
+from grounding.crf.partition import partition_less_score
 from grounding.crf.potentials import checked, full_precision, require
 from grounding.crf.viterbi import best_path, best_paths, column
 
@@ -43,8 +43,8 @@ class ChainCRF:
         """[B] log Z: 0 for an empty chain, and -inf where every path is forbidden."""
         chain = self.potentials
         if chain.transitions is None:
-            return normalise(chain.emissions)[1].masked_fill(~chain.active, 0).sum(1)
-        return partition_less_transitions(chain)
+            return chain.zero_padding(normalise(chain.emissions)[1]).sum(1)
+        return partition_less_score(chain)
 
     def log_prob(self, path: Tensor) -> Tensor:
         """[B] log p of a [B, T] path, whose entries in padding are ignored."""
@@ -62,7 +62,7 @@ class ChainCRF:
         """[B, T, K] p(y_t = k), zero in padding."""
         chain = self.potentials
         if chain.transitions is None:
-            marginals = normalise(chain.emissions)[0] * chain.active[:, :, None]
+            marginals = chain.zero_padding(normalise(chain.emissions)[0])
         else:
             marginals = backward(chain, forward(chain))
         return marginals[:, : self.shape[1]]
@@ -75,9 +75,9 @@ class ChainCRF:
             return _entropy(self.marginals(), 2).sum(1)
         passed = forward(chain)
         marginals = backward(chain, passed)
-        entropy = _entropy(passed.last, 1) * chain.active[:, 0]
-        for edge, (rows, weights, totals) in enumerate(passed.steps):
-            given_next = rows[:, :, None] * weights / totals[:, None, :]
+        entropy = (_entropy(marginals, 2) * chain.last).sum(1)
+        for edge, weights in enumerate(passed.weights):
+            given_next = passed.rows[:, edge, :, None] * weights / passed.totals[:, edge, None, :]
             entropy = entropy + (_entropy(given_next, 1) * marginals[:, edge + 1]).sum(1)
         return entropy
 
@@ -112,9 +112,9 @@ class ChainCRF:
         if chain.transitions is None:
             return self._padded(draw(normalise(chain.emissions)[0][:, None].expand(-1, n, -1, -1)))
         passed = forward(chain)
-        labels = [draw(passed.last[:, None].expand(-1, n, -1))]
-        for edge, step in reversed(list(enumerate(passed.steps))):
-            previous = draw(step.rows[:, None, :] * column(step.weights, labels[-1]))
+        labels = [draw((passed.beliefs * chain.last[:, :, None]).sum(1, keepdim=True).expand(-1, n, -1))]
+        for edge, weights in reversed(list(enumerate(passed.weights))):
+            previous = draw(passed.rows[:, edge, None, :] * column(weights, labels[-1]))
             labels.append(torch.where(chain.active[:, edge + 1, None], previous, labels[-1]))
         return self._padded(torch.stack(labels[::-1], 2))
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from grounding.crf.chain import ChainCRF
-from grounding.crf.partition import partition_less_transitions
-from grounding.crf.potentials import full_precision, require
+from grounding.crf.partition import partition_less_score
+from grounding.crf.potentials import Potentials, full_precision, require
 
 _SUM_TOLERANCE = 1e-4
 
@@ -28,20 +28,26 @@ def soft_label_loss(crf: ChainCRF, targets: Tensor) -> Tensor:
         raise ValueError(f"targets must be {list(crf.shape)} like the emissions, got {list(targets.shape)}")
     if crf.shape[1] == 0:
         return crf.log_partition()
-    rounding = torch.finfo(targets.dtype).eps if targets.is_floating_point() else 0.0
-    targets = targets.detach().to(chain.emissions.dtype).masked_fill(~chain.active[:, :, None], 0)
-    sums = targets.sum(2)
+    targets = _distributions(chain, targets)
+    negative_entropy = (targets * targets.clamp_min(torch.finfo(targets.dtype).tiny).log_()).sum((1, 2))
+    if chain.transitions is not None:
+        return partition_less_score(chain, targets) + negative_entropy
+    expected = (targets * chain.emissions.masked_fill(targets == 0, 0)).sum((1, 2))
+    return (crf.log_partition() - expected + negative_entropy).masked_fill(expected.isneginf(), torch.inf)
+
+
+def _distributions(chain: Potentials, targets: Tensor) -> Tensor:
+    """The targets, checked, in the chain's dtype, and zero in padding."""
+    tolerance = max(_SUM_TOLERANCE, torch.finfo(targets.dtype).eps if targets.is_floating_point() else 0)
+    targets = chain.zero_padding(targets.detach().to(chain.emissions.dtype))
+    sums = targets.sum(2, keepdim=True)
+    valid = targets.amin(2, keepdim=True) >= 0
+    if chain.padded:
+        sums = sums.where(chain.active[:, :, None], 1)
+        valid &= targets @ (~chain.labels[:, :, None]).to(targets.dtype) == 0
     require(
-        (((sums - 1).abs() <= max(_SUM_TOLERANCE, rounding)) | ~chain.active)
-        & (targets.amin(2) >= 0)
-        & ((targets * ~chain.labels[:, None, :]).sum(2) == 0),
+        valid & ((sums - 1).abs_() <= tolerance),
         "each row of targets within lengths must be non-negative and sum to one over the real labels",
     )
     # A row that is off by a rounding error would otherwise shift the loss by that error times the scores.
-    targets = targets / sums.masked_fill(~chain.active, 1)[:, :, None]
-
-    log_targets = targets.clamp_min(torch.finfo(targets.dtype).tiny).log()
-    expected = (targets * (chain.emissions.masked_fill(targets == 0, 0) - log_targets)).sum((1, 2))
-    loss = (crf.log_partition() if chain.transitions is None else partition_less_transitions(chain, targets)) - expected
-    # With every path forbidden, log Z and the expectation are both -inf.
-    return loss.masked_fill(expected.isneginf(), torch.inf)
+    return targets / sums

@@ -1,6 +1,7 @@
 """The checked form of a batch of chains, which every algorithm here reads."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple, ParamSpec, TypeVar
 
@@ -19,22 +20,32 @@ class Potentials(NamedTuple):
         transitions: [B, T-1, K, K] as [previous, next], or None. Padding in it may hold anything, even NaN,
             since cleaning it would cost a copy of the largest tensor.
         active: [B, T], True within each chain's length.
+        last: [B, T], True at each chain's final position.
         labels: [B, K], True at real labels.
+        padded: False if `active` and `labels` are known to be True throughout, so that masking can be skipped.
     """
 
     emissions: Tensor
     transitions: Tensor | None
     active: Tensor
+    last: Tensor
     labels: Tensor
+    padded: bool
+
+    def zero_padding(self, values: Tensor) -> Tensor:
+        """[B, T, ...] values with zeros past each chain's length."""
+        return (
+            values.where(self.active.view(self.active.shape + (1,) * (values.dim() - 2)), 0) if self.padded else values
+        )
 
     def unused_pairs(self, position: int) -> Tensor:
         """[B, K, K], True at the entries of τ into `position` that are padding."""
         return ~((self.labels & self.active[:, position, None])[:, :, None] & self.labels[:, None, :])
 
 
-def possibly(condition: Tensor) -> bool:
-    """Whether to take a careful branch. Asking an accelerator would stall it, so there the answer is always yes."""
-    return condition.device.type != "cpu" or bool(condition.any())
+def possibly_nan(values: Tensor) -> bool:
+    """For a CPU only, since asking an accelerator would stall it. A sum is several times quicker than isnan."""
+    return math.isnan(values.sum().item())
 
 
 def require(condition: Tensor, message: str) -> None:
@@ -81,22 +92,31 @@ def checked(emissions: Tensor, transitions: Tensor | None, lengths: Tensor | Non
         transitions = transitions.to(emissions.dtype).expand(edges)
     device = emissions.device
 
-    active = torch.ones(chains, positions, dtype=torch.bool, device=device)
-    if lengths is not None:
-        if lengths.is_floating_point() or lengths.dtype == torch.bool:
-            raise ValueError(f"lengths must be integers, got {lengths.dtype}")
-        require((lengths >= 0) & (lengths <= positions), f"lengths must be from 0 to T = {positions}")
-        active = torch.arange(positions, device=device) < lengths.to(device)[:, None]
-        emissions = emissions.masked_fill(~active[:, :, None], 0)
+    padded = lengths is not None or labels is not None or positions == 0
     if positions == 0:
         # One padded position spares every algorithm a special case.
         emissions = torch.nn.functional.pad(emissions, (0, 0, 0, 1))
-        active = active.new_zeros(chains, 1)
+    if lengths is None:
+        ends = torch.full((chains, 1), positions, device=device)
+    elif lengths.is_floating_point() or lengths.dtype == torch.bool:
+        raise ValueError(f"lengths must be integers, got {lengths.dtype}")
+    else:
+        require((lengths >= 0) & (lengths <= positions), f"lengths must be from 0 to T = {positions}")
+        ends = _moved(lengths, device)[:, None]
+    counted = torch.arange(1, emissions.shape[1] + 1, device=device)
+    active, last = counted <= ends, counted == ends
+    if lengths is not None:
+        emissions = emissions.where(active[:, :, None], 0)
 
     if labels is None:
-        return Potentials(emissions, transitions, active, active.new_ones(chains, count))
+        return Potentials(emissions, transitions, active, last, active.new_ones(chains, count), padded)
     if labels.dtype != torch.bool:
         raise ValueError(f"label_mask must be boolean, got {labels.dtype}")
-    labels = labels.to(device)
+    labels = _moved(labels, device)
     require(labels.any(1) | ~active[:, 0], "label_mask must leave a real label in each chain that is not empty")
-    return Potentials(emissions.masked_fill(~labels[:, None, :], -torch.inf), transitions, active, labels)
+    return Potentials(emissions.where(labels[:, None, :], -torch.inf), transitions, active, last, labels, padded)
+
+
+def _moved(tensor: Tensor, device: torch.device) -> Tensor:
+    # A copy from the host need not wait for CUDA. A copy to the host must.
+    return tensor.to(device, non_blocking=device.type == "cuda")

@@ -9,7 +9,7 @@ from grounding.crf.potentials import Potentials
 
 def column(matrices: Tensor, labels: Tensor) -> Tensor:
     """[B, N, K]: the columns of [B, K, K] that [B, N] labels choose."""
-    return matrices.mT[torch.arange(len(labels), device=labels.device)[:, None], labels]
+    return matrices.mT.gather(1, labels[:, :, None].expand(-1, -1, matrices.shape[1]))
 
 
 @torch.no_grad()
@@ -21,14 +21,15 @@ def best_path(chain: Potentials) -> Tensor:
     scratch = None
     for position in range(1, chain.emissions.shape[1]):
         scratch, peak = extend(chain, position, best[-1], scratch)
-        best.append(torch.where(chain.active[:, position, None], peak + chain.emissions[:, position], best[-1]))
+        best.append(peak.add_(chain.emissions[:, position]))
 
     # An argmax over one column on the way back is far cheaper than back-pointers for every column.
     path = [best[-1].argmax(1, keepdim=True)]
     for edge in reversed(range(len(best) - 1)):
-        scores = best[edge] + column(chain.transitions[:, edge], path[-1])[:, 0]
-        previous = scores.masked_fill(~chain.labels, -torch.inf).argmax(1, keepdim=True)
-        path.append(torch.where(chain.active[:, edge + 1, None], previous, path[-1]))
+        onward = column(chain.transitions[:, edge], path[-1])[:, 0]
+        if chain.padded:
+            onward = onward.where(chain.labels & chain.active[:, edge + 1, None], 0)
+        path.append((best[edge] + onward).argmax(1, keepdim=True))
     return torch.cat(path[::-1], 1)
 
 

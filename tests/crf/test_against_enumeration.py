@@ -32,6 +32,9 @@ def problems(draw):
 
     lengths = torch.tensor([draw(st.integers(0, positions)) for _ in range(chains)])
     mask = (chance(chains, count) < 0.7).scatter(1, (chance(chains, 1) * count).long(), True)
+    masks = {"lengths": lengths, "label_mask": mask}
+    for name in draw(st.sampled_from([(), (), ("lengths",), ("label_mask",), ("lengths", "label_mask")])):
+        masks.pop(name).fill_(positions if name == "lengths" else True)
     real = (torch.arange(positions) < lengths[:, None])[:, :, None] & mask[:, None]
     emissions = scores(chains, positions, count).masked_fill(~real, junk)
     edges = (chains, max(positions - 1, 0), count, count)
@@ -52,7 +55,7 @@ def problems(draw):
     transitions = None if layout == "none" else transitions.requires_grad_()
     tolerance = (1e-5 if dtype == torch.float32 else 1e-12) * (1 + extreme / 10)
     return SimpleNamespace(
-        crf=ChainCRF(emissions, transitions, lengths=lengths, label_mask=mask),
+        crf=ChainCRF(emissions, transitions, **masks),
         emissions=emissions,
         transitions=transitions,
         lengths=lengths.tolist(),

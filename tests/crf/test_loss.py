@@ -73,7 +73,7 @@ def test_only_tau_and_one_buffer_are_kept_for_backward():
         soft_label_loss(crf, torch.full((2, 5, 40), 1 / 40))
     assert {tensor.data_ptr() for tensor in saved if tensor.numel() >= 40 * 40} == {transitions.data_ptr()}
     buffer, passed = crf.log_partition().grad_fn.work
-    assert {step.weights.untyped_storage().data_ptr() for step in passed.steps} == {buffer.data_ptr()}
+    assert {weights.untyped_storage().data_ptr() for weights in passed.weights} == {buffer.data_ptr()}
 
 
 def test_autocast_and_half_inputs_compute_in_float32(problem):
