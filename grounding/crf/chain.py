@@ -75,9 +75,9 @@ class ChainCRF:
             return _entropy(self.marginals(), 2).sum(1)
         passed = forward(chain)
         marginals = backward(chain, passed)
-        entropy = (_entropy(marginals, 2) * chain.last).sum(1)
+        entropy = _entropy(passed.final, 1)
         for edge, weights in enumerate(passed.weights):
-            given_next = passed.rows[:, edge, :, None] * weights / passed.totals[:, edge, None, :]
+            given_next = weights / passed.totals[edge][:, None, :]
             entropy = entropy + (_entropy(given_next, 1) * marginals[:, edge + 1]).sum(1)
         return entropy
 
@@ -112,9 +112,9 @@ class ChainCRF:
         if chain.transitions is None:
             return self._padded(draw(normalise(chain.emissions)[0][:, None].expand(-1, n, -1, -1)))
         passed = forward(chain)
-        labels = [draw((passed.beliefs * chain.last[:, :, None]).sum(1, keepdim=True).expand(-1, n, -1))]
+        labels = [draw(passed.final[:, None].expand(-1, n, -1))]
         for edge, weights in reversed(list(enumerate(passed.weights))):
-            previous = draw(passed.rows[:, edge, None, :] * column(weights, labels[-1]))
+            previous = draw(column(weights, labels[-1]))
             labels.append(torch.where(chain.active[:, edge + 1, None], previous, labels[-1]))
         return self._padded(torch.stack(labels[::-1], 2))
 

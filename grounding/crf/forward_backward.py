@@ -1,35 +1,36 @@
 """The forward and backward passes, with one exp over τ between them.
 
-The forward pass leaves p(previous | next) in factored form, so the backward pass needs only matrix-vector products.
-It first tries plain exp(τ), and keeps the result if a bound shows that nothing was lost to underflow or overflow.
-Otherwise it shifts each column of α + τ by that column's own maximum, which is exact for any scores.
+The forward pass keeps exp(α + τ) of each edge, which is p(previous | next) up to its column sums, so the backward pass
+only multiplies and adds. It first tries those weights as they are, and keeps them if the sums show that nothing was
+lost to underflow or overflow. Otherwise it shifts each column by its own maximum, which is exact for any scores.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from grounding.crf.potentials import Potentials, possibly_nan
+from grounding.crf.potentials import Potentials
+
+_LOG2_E = math.log2(math.e)
 
 
 class Forward(NamedTuple):
-    """At each edge, p(previous = i | next = j) is rows[i] * weights[i, j] / totals[j].
+    """At each edge, p(previous = i | next = j) is weights[i, j] / totals[j].
 
     Attributes:
         log_partition: [B], without a gradient.
-        beliefs: [B, T, K], p(y_t) if the chain ended at t. Those in padding mean nothing.
-        rows: [B, T-1, K].
+        final: [B, K], the marginal of each chain's last position, and zero for an empty chain.
         weights: a [B, K, K] for each edge.
-        totals: [B, T-1, K].
+        totals: a [B, K] for each edge.
     """
 
     log_partition: Tensor
-    beliefs: Tensor
-    rows: Tensor
+    final: Tensor
     weights: Sequence[Tensor]
-    totals: Tensor
+    totals: Sequence[Tensor]
 
 
 def _finite(peak: Tensor) -> Tensor:
@@ -62,61 +63,69 @@ def extend(chain: Potentials, position: int, prefix: Tensor, out: Tensor | None 
     return scores, scores.detach().amax(1)
 
 
-def _plain(chain: Potentials, buffer: Tensor | None) -> Forward | None:
-    """The pass in probability space, or None if it might be inexact."""
+def _plain(chain: Potentials, buffers: Sequence[Tensor | None]) -> Forward | None:
+    """The pass without shifts, or None if it might be inexact. It is in base 2, whose exp is the quicker."""
     assert chain.transitions is not None
-    # Reading the bound would stall an accelerator.
+    # Reading the sums would stall an accelerator.
     if not chain.transitions.is_cpu or chain.transitions.numel() == 0:
         return None
-    exponentials = torch.exp(chain.transitions, out=buffer)
-    largest = exponentials.detach().max().item()
-    weights = exponentials.unbind(1)
-    first, *later = chain.emissions.split(1, 1)
-    alphas, beliefs, arrivals = [first], [first.softmax(2)], []
-    for edge, emissions in zip(weights, later, strict=True):
-        arrivals.append(torch.bmm(beliefs[-1], edge))
-        alphas.append(arrivals[-1].log() + emissions)
-        beliefs.append(alphas[-1].softmax(2))
-
-    believed, totals = torch.cat(beliefs, 1), torch.cat(arrivals, 1)
-    levels = torch.cat(alphas, 1).detach().amax(2) - believed.detach().amax(2).log()
-    # Underflow takes at most K * tiny * (largest + 1) from a total, which is nothing beside one above this margin.
-    margin = torch.finfo(totals.dtype).tiny ** 0.5 * (largest + 1)
-    if not margin < min(totals.detach().min().item(), 1) or possibly_nan(levels):
-        return None
-    return Forward(chain.zero_padding(levels).sum(1), believed, believed[:, :-1], weights, totals)
-
-
-def _shifted(chain: Potentials, buffer: Tensor | None) -> Forward:
-    alpha = chain.emissions[:, 0]
-    alphas, levels, weights, totals = [], [], [], [torch.ones_like(alpha)]
-    for position in range(1, chain.emissions.shape[1]):
-        # Keeping α at or below zero keeps its digits on long chains.
+    first, *later = (chain.emissions * _LOG2_E).unbind(1)
+    levels = [first.detach().amax(1, keepdim=True)]
+    alphas, weights, totals = [first - levels[0]], [], []
+    for transitions, emissions, out in zip(chain.transitions.unbind(1), later, buffers, strict=True):
+        weights.append(torch.add(alphas[-1].unsqueeze(2), transitions, alpha=_LOG2_E, out=out).exp2_())
+        totals.append(weights[-1].sum(1))
+        alpha = totals[-1].log2().add_(emissions)
         levels.append(alpha.detach().amax(1, keepdim=True))
-        alphas.append(alpha - _finite(levels[-1]))
-        scores, peak = extend(chain, position, alphas[-1], None if buffer is None else buffer[:, position - 1])
+        alphas.append(alpha.sub_(levels[-1]))
+
+    # Underflow takes at most K * tiny from a total, which is nothing beside one above this margin.
+    margin = torch.finfo(first.dtype).tiny ** 0.5
+    smallest, largest = torch.cat(totals).detach().aminmax()
+    final = chain.at_last(alphas).exp2()
+    total = final.sum(1, keepdim=True)
+    log_partition = chain.zero_padding(torch.cat(levels, 1)).sum(1).add_(total.detach().log2()[:, 0]).div_(_LOG2_E)
+    if margin < smallest.item() and largest.item() < 1 / margin and math.isfinite(log_partition.sum().item()):
+        return Forward(log_partition, final / total, weights, totals)
+    return None
+
+
+def _shifted(chain: Potentials, buffers: Sequence[Tensor | None]) -> Forward:
+    first, *later = chain.emissions.unbind(1)
+    levels = [first.detach().amax(1, keepdim=True)]
+    alphas, weights, totals = [first - _finite(levels[0])], [], []
+    for position, (emissions, out) in enumerate(zip(later, buffers, strict=True), 1):
+        scores, peak = extend(chain, position, alphas[-1], out)
         weights.append(scores.sub_(_finite(peak)[:, None, :]).exp_())
         totals.append(_safe_totals(weights[-1].sum(1)))
-        alpha = totals[-1].log() + peak + chain.emissions[:, position]
-    beliefs, log_totals = normalise(torch.stack([*alphas, alpha], 1))
-    removed = torch.cat([*levels, alpha.new_zeros(len(alpha), 1)], 1)
-    log_partition = chain.zero_padding(removed + log_totals.detach().where(chain.last, 0)).sum(1)
-    sums = torch.stack(totals, 1)[:, 1:]
-    return Forward(log_partition, beliefs, torch.ones_like(sums), weights, sums)
+        alpha = totals[-1].log() + peak + emissions
+        levels.append(alpha.detach().amax(1, keepdim=True))
+        alphas.append(alpha - _finite(levels[-1]))
+    final, log_total = normalise(chain.at_last(alphas))
+    log_partition = chain.zero_padding(torch.cat(levels, 1)).sum(1) + log_total.detach()
+    return Forward(log_partition, final, weights, totals)
 
 
 def forward(chain: Potentials, buffer: Tensor | None = None) -> Forward:
-    """Run α along chains that have transitions. With a `buffer` shaped like τ, the weights are written into it."""
-    return _plain(chain, buffer) or _shifted(chain, buffer)
+    """Run α along chains that have transitions. With a `buffer` shaped like τ, the weights are written into it.
+
+    Each α is lowered by its maximum, its level, which keeps its digits on long chains.
+    """
+    buffers = [None] * (chain.emissions.shape[1] - 1) if buffer is None else buffer.unbind(1)
+    passed = _plain(chain, buffers) or _shifted(chain, buffers)
+    if not chain.padded:
+        return passed
+    started = chain.active[:, 0]
+    return passed._replace(log_partition=passed.log_partition.where(started, 0), final=passed.final * started[:, None])
 
 
-def backward(chain: Potentials, passed: Forward) -> Tensor:
-    """[B, T, K] marginals, zero in padding."""
-    # Each chain enters at its last position, where its belief is its marginal.
-    entering = (passed.beliefs * chain.last[:, :, None]).split(1, 1)
-    rows, totals = passed.rows.split(1, 1), passed.totals.split(1, 1)
-    marginals = [entering[-1]]
-    for edge in reversed(range(len(passed.weights))):
-        onward = torch.bmm(marginals[-1] / totals[edge], passed.weights[edge].mT)
-        marginals.append(entering[edge].addcmul(rows[edge], onward))
-    return torch.cat(marginals[::-1], 1)
+def backward(chain: Potentials, passed: Forward, overwrite: bool = False) -> Tensor:
+    """[B, T, K] marginals, zero in padding. With `overwrite`, each edge's weights become p(previous, next)."""
+    # A shorter chain carries zeros until it enters, at its own last position.
+    entering = (passed.final[:, None] * chain.last[:, :, None]).unbind(1) if chain.padded else None
+    marginals = [entering[-1] if entering else passed.final]
+    for edge, weights in reversed(list(enumerate(passed.weights))):
+        shares = (marginals[-1] / passed.totals[edge]).unsqueeze(1)
+        earlier = weights.mul_(shares).sum(2) if overwrite else torch.bmm(shares, weights.mT)[:, 0]
+        marginals.append(earlier + entering[edge] if entering else earlier)
+    return torch.stack(marginals[::-1], 1)

@@ -1,8 +1,7 @@
 """The checked form of a batch of chains, which every algorithm here reads."""
 
 import functools
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, ParamSpec, TypeVar
 
 import torch
@@ -38,14 +37,13 @@ class Potentials(NamedTuple):
             values.where(self.active.view(self.active.shape + (1,) * (values.dim() - 2)), 0) if self.padded else values
         )
 
+    def at_last(self, values: Sequence[Tensor]) -> Tensor:
+        """Of a [B, K] for each position, each chain's last. An empty chain gets zeros."""
+        return torch.stack(list(values), 1).where(self.last[:, :, None], 0).sum(1) if self.padded else values[-1]
+
     def unused_pairs(self, position: int) -> Tensor:
         """[B, K, K], True at the entries of τ into `position` that are padding."""
         return ~((self.labels & self.active[:, position, None])[:, :, None] & self.labels[:, None, :])
-
-
-def possibly_nan(values: Tensor) -> bool:
-    """For a CPU only, since asking an accelerator would stall it. A sum is several times quicker than isnan."""
-    return math.isnan(values.sum().item())
 
 
 def require(condition: Tensor, message: str) -> None:
