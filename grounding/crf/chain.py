@@ -7,7 +7,7 @@ from torch import Tensor
 
 from grounding.crf.forward_backward import backward, forward, normalise
 from grounding.crf.partition import partition_less_score
-from grounding.crf.potentials import checked, full_precision, require
+from grounding.crf.potentials import checked, full_precision, require_within
 from grounding.crf.viterbi import best_path, best_paths, column
 
 
@@ -53,7 +53,7 @@ class ChainCRF:
         if self.shape[1] == 0:
             return self.log_partition()
         path = path.long().masked_fill(~self.potentials.active, 0)
-        require((path >= 0) & (path < self.shape[2]), f"path must hold labels from 0 to {self.shape[2] - 1}")
+        require_within(path, 0, self.shape[2] - 1, f"path must hold labels from 0 to {self.shape[2] - 1}")
         score = self._score(path[:, None])[:, 0]
         return (score - self.log_partition()).masked_fill(score.isneginf(), -torch.inf)
 

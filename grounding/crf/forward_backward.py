@@ -21,7 +21,7 @@ class Forward(NamedTuple):
     """At each edge, p(previous = i | next = j) is weights[i, j] / totals[j].
 
     Attributes:
-        log_partition: [B], without a gradient.
+        log_partition: [B].
         final: [B, K], the marginal of each chain's last position, and zero for an empty chain.
         weights: a [B, K, K] for each edge.
         totals: a [B, K] for each edge.
@@ -70,21 +70,21 @@ def _plain(chain: Potentials, buffers: Sequence[Tensor | None]) -> Forward | Non
     if not chain.transitions.is_cpu or chain.transitions.numel() == 0:
         return None
     first, *later = (chain.emissions * _LOG2_E).unbind(1)
-    levels = [first.detach().amax(1, keepdim=True)]
+    levels = [first.amax(1, keepdim=True)]
     alphas, weights, totals = [first - levels[0]], [], []
     for transitions, emissions, out in zip(chain.transitions.unbind(1), later, buffers, strict=True):
         weights.append(torch.add(alphas[-1].unsqueeze(2), transitions, alpha=_LOG2_E, out=out).exp2_())
         totals.append(weights[-1].sum(1))
         alpha = totals[-1].log2().add_(emissions)
-        levels.append(alpha.detach().amax(1, keepdim=True))
-        alphas.append(alpha.sub_(levels[-1]))
+        levels.append(alpha.amax(1, keepdim=True))
+        alphas.append(alpha - levels[-1])
 
     # Underflow takes at most K * tiny from a total, which is nothing beside one above this margin.
     margin = torch.finfo(first.dtype).tiny ** 0.5
-    smallest, largest = torch.cat(totals).detach().aminmax()
+    smallest, largest = torch.cat(totals).aminmax()
     final = chain.at_last(alphas).exp2()
     total = final.sum(1, keepdim=True)
-    log_partition = chain.zero_padding(torch.cat(levels, 1)).sum(1).add_(total.detach().log2()[:, 0]).div_(_LOG2_E)
+    log_partition = chain.zero_padding(torch.cat(levels, 1)).sum(1).add_(total.log2().squeeze(1)).div_(_LOG2_E)
     if margin < smallest.item() and largest.item() < 1 / margin and math.isfinite(log_partition.sum().item()):
         return Forward(log_partition, final / total, weights, totals)
     return None
@@ -102,7 +102,7 @@ def _shifted(chain: Potentials, buffers: Sequence[Tensor | None]) -> Forward:
         levels.append(alpha.detach().amax(1, keepdim=True))
         alphas.append(alpha - _finite(levels[-1]))
     final, log_total = normalise(chain.at_last(alphas))
-    log_partition = chain.zero_padding(torch.cat(levels, 1)).sum(1) + log_total.detach()
+    log_partition = chain.zero_padding(torch.cat(levels, 1)).sum(1) + log_total
     return Forward(log_partition, final, weights, totals)
 
 
@@ -113,7 +113,7 @@ def forward(chain: Potentials, buffer: Tensor | None = None) -> Forward:
     """
     buffers = [None] * (chain.emissions.shape[1] - 1) if buffer is None else buffer.unbind(1)
     passed = _plain(chain, buffers) or _shifted(chain, buffers)
-    if not chain.padded:
+    if chain.lengths is None:
         return passed
     started = chain.active[:, 0]
     return passed._replace(log_partition=passed.log_partition.where(started, 0), final=passed.final * started[:, None])
@@ -122,7 +122,7 @@ def forward(chain: Potentials, buffer: Tensor | None = None) -> Forward:
 def backward(chain: Potentials, passed: Forward, overwrite: bool = False) -> Tensor:
     """[B, T, K] marginals, zero in padding. With `overwrite`, each edge's weights become p(previous, next)."""
     # A shorter chain carries zeros until it enters, at its own last position.
-    entering = (passed.final[:, None] * chain.last[:, :, None]).unbind(1) if chain.padded else None
+    entering = None if chain.lengths is None else (passed.final[:, None] * chain.last[:, :, None]).unbind(1)
     marginals = [entering[-1] if entering else passed.final]
     for edge, weights in reversed(list(enumerate(passed.weights))):
         shares = (marginals[-1] / passed.totals[edge]).unsqueeze(1)

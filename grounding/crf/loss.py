@@ -1,13 +1,16 @@
 """The soft-label loss KL(q ‖ p), with the closed-form gradient of the paper's supplement."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from grounding.crf.chain import ChainCRF
 from grounding.crf.partition import partition_less_score
-from grounding.crf.potentials import Potentials, full_precision, require
+from grounding.crf.potentials import Potentials, full_precision, require_within
 
 _SUM_TOLERANCE = 1e-4
+_NOT_DISTRIBUTIONS = "each row of targets within lengths must be non-negative and sum to one over the real labels"
 
 
 @full_precision
@@ -29,7 +32,7 @@ def soft_label_loss(crf: ChainCRF, targets: Tensor) -> Tensor:
     if crf.shape[1] == 0:
         return crf.log_partition()
     targets = _distributions(chain, targets)
-    negative_entropy = (targets * targets.clamp_min(torch.finfo(targets.dtype).tiny).log_()).sum((1, 2))
+    negative_entropy = targets.clamp_min(torch.finfo(targets.dtype).tiny).log_().mul_(targets).sum((1, 2))
     if chain.transitions is not None:
         return partition_less_score(chain, targets) + negative_entropy
     expected = (targets * chain.emissions.masked_fill(targets == 0, 0)).sum((1, 2))
@@ -41,13 +44,11 @@ def _distributions(chain: Potentials, targets: Tensor) -> Tensor:
     tolerance = max(_SUM_TOLERANCE, torch.finfo(targets.dtype).eps if targets.is_floating_point() else 0)
     targets = chain.zero_padding(targets.detach().to(chain.emissions.dtype))
     sums = targets.sum(2, keepdim=True)
-    valid = targets.amin(2, keepdim=True) >= 0
-    if chain.padded:
+    if chain.lengths is not None:
         sums = sums.where(chain.active[:, :, None], 1)
-        valid &= targets @ (~chain.labels[:, :, None]).to(targets.dtype) == 0
-    require(
-        valid & ((sums - 1).abs_() <= tolerance),
-        "each row of targets within lengths must be non-negative and sum to one over the real labels",
-    )
+    require_within(sums, 1 - tolerance, 1 + tolerance, _NOT_DISTRIBUTIONS)
+    require_within(targets, 0, math.inf, _NOT_DISTRIBUTIONS)
+    if chain.label_mask is not None:
+        require_within(targets * ~chain.label_mask[:, None, :], 0, 0, _NOT_DISTRIBUTIONS)
     # A row that is off by a rounding error would otherwise shift the loss by that error times the scores.
     return targets / sums

@@ -15,42 +15,41 @@ def partition_less_score(chain: Potentials, targets: Tensor | None = None) -> Te
 
     One node does both so that their gradients, p(y_{t-1}, y_t) and q_{t-1} ⊗ q_t, meet in a single buffer.
     """
-    return _Partition.apply(chain.emissions, chain.transitions, targets, chain)
+    return _Partition.apply(chain.emissions, chain.transitions, chain.lengths, chain.label_mask, targets)
 
 
-def _buffered_forward(chain: Potentials) -> tuple[Tensor, Forward]:
+def _buffered_forward(chain: Potentials) -> tuple[Potentials, Tensor, Forward]:
     assert chain.transitions is not None
     buffer = chain.transitions.new_empty(chain.transitions.shape)
-    return buffer, forward(chain, buffer)
+    return chain, buffer, forward(chain, buffer)
 
 
 class _Partition(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, emissions: Tensor, transitions: Tensor, targets: Tensor | None, chain: Potentials) -> Tensor:
-        ctx.save_for_backward(emissions, transitions, targets)
-        ctx.masks = chain._replace(emissions=None, transitions=None)  # type: ignore[arg-type]
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        ctx.save_for_backward(*inputs)
+        emissions, transitions, lengths, label_mask, targets = inputs
+        ctx.work = _buffered_forward(Potentials(emissions, transitions, lengths, label_mask))
+        log_partition = ctx.work[2].log_partition
         if targets is None:
-            ctx.work = _buffered_forward(chain)
-            return ctx.work[1].log_partition.clone()
+            return log_partition.clone()
         ctx.pairs = target_pairs(targets, transitions)
         # As in `expectation`, nansum makes 0 · ∞ count as zero.
         expected = (targets * emissions).nansum((1, 2)).add_(ctx.pairs.expectation(transitions))
-        ctx.work = _buffered_forward(chain)
-        # With every path forbidden, log Z and the expectation are both -inf.
-        return (ctx.work[1].log_partition - expected).masked_fill_(expected.isneginf(), torch.inf)
+        # With every path forbidden both are -inf, and the clamp makes their difference +inf.
+        return log_partition.clamp_min(torch.finfo(expected.dtype).min).sub_(expected)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     @full_precision
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        emissions, transitions, targets = ctx.saved_tensors
-        chain = ctx.masks._replace(emissions=emissions, transitions=transitions)
+        *potentials, targets = ctx.saved_tensors
         # The buffer turns into the gradient in place, so a second backward call has to fill it again.
-        pairwise, passed = ctx.work or _buffered_forward(chain)
+        chain, pairwise, passed = ctx.work or _buffered_forward(Potentials(*potentials))
         ctx.work = None
         # The pass is linear in where it starts, so one small product scales both gradients.
         unary = backward(chain, passed._replace(final=passed.final * upstream.unsqueeze(1)), overwrite=True)
         if targets is not None:
             unary.addcmul_(targets, upstream.view(-1, 1, 1), value=-1)
             ctx.pairs.subtract_from(pairwise, upstream)
-        return unary, pairwise, None, None
+        return unary, pairwise, None, None, None

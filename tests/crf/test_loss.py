@@ -72,7 +72,7 @@ def test_only_tau_and_one_buffer_are_kept_for_backward():
         crf = ChainCRF(emissions, transitions, lengths=[5, 3], label_mask=torch.ones(2, 40, dtype=torch.bool))
         soft_label_loss(crf, torch.full((2, 5, 40), 1 / 40))
     assert {tensor.data_ptr() for tensor in saved if tensor.numel() >= 40 * 40} == {transitions.data_ptr()}
-    buffer, passed = crf.log_partition().grad_fn.work
+    _, buffer, passed = crf.log_partition().grad_fn.work
     assert {weights.untyped_storage().data_ptr() for weights in passed.weights} == {buffer.data_ptr()}
 
 
