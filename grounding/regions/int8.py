@@ -1,9 +1,12 @@
-"""Linear layers in 8-bit integers, for faster extraction on an x86 CPU."""
+"""OWL-ViT's image encoder in 8-bit integers, for faster extraction on an x86 CPU."""
 
+import math
 import platform
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from grounding.errors import GroundingError
 
@@ -11,40 +14,72 @@ from grounding.errors import GroundingError
 _WEIGHT_RANGE = 63
 _INPUT_RANGE = 127
 _INPUT_ZERO = 128
+_MIXED_CHANNELS = 32
+_QUICK_GELU = 1.702
 
 
-class Int8Linear(nn.Module):
-    """A frozen linear layer over [images, tokens, channels], with a scale for each token and each output.
+def _hadamard(size: int) -> Tensor:
+    """The rotation that spreads each of `size` channels evenly over them all. `size` is a power of two."""
+    if size == 1:
+        return torch.ones(1, 1)
+    return torch.kron(_hadamard(size // 2), torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / math.sqrt(2))
 
-    A few channels of a ViT are large for every token, and would take up the whole integer range. So each image's mean
-    token goes through the layer in float32, and only the differences from it are rounded.
+
+class Int8Linear:
+    """A frozen linear map, rounded with a scale for each token and each output.
+
+    A few channels of a ViT are large, and would take up the whole integer range. So the channels of the input and of
+    the weight are both rotated in blocks first, which leaves their product as it was.
     """
 
-    def __init__(self, exact: nn.Linear) -> None:
-        super().__init__()
-        self.exact = exact
-        weight = exact.weight.detach()
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        self.rotation = _hadamard(math.gcd(weight.shape[1], _MIXED_CHANNELS))
+        weight, self.bias = self._rotated(weight), bias
         self.scales = weight.abs().amax(1).clamp_min(1e-12) / _WEIGHT_RANGE
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
         self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        mean = tokens.mean(1, keepdim=True)
-        centred = tokens - mean
-        step = centred.amax(2, keepdim=True).maximum(-centred.amin(2, keepdim=True)).clamp_min(1e-12) / _INPUT_RANGE
-        # The conversion truncates, so half a step makes it round.
-        rounded = centred.mul_(1 / step).add_(_INPUT_ZERO + 0.5).to(torch.uint8)
+    def _rotated(self, rows: Tensor) -> Tensor:
+        return (rows.reshape(-1, len(self.rotation)) @ self.rotation).view(rows.shape)
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        tokens = self._rotated(tokens)
+        step = tokens.amax(-1, keepdim=True).maximum(-tokens.amin(-1, keepdim=True)).clamp_min(1e-12) / _INPUT_RANGE
+        # The conversion truncates, so half a step makes it round. It is several times quicker by way of int16.
+        rounded = tokens.mul_(1 / step).add_(_INPUT_ZERO + 0.5).to(torch.int16).to(torch.uint8)
         product = torch.ops.onednn.qlinear_pointwise(
             rounded, 1.0, _INPUT_ZERO, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )
-        return torch.addcmul(self.exact(mean), product, step, out=product)
+        return torch.addcmul(self.bias, product, step, out=product)
 
 
-def quantise(network: nn.Module) -> None:
-    """Replace every linear layer under `network`."""
-    if platform.machine().lower() not in ("x86_64", "amd64") or next(network.parameters()).device.type != "cpu":
+class Int8Layer(nn.Module):
+    """Stands in for a layer of the encoder. Attention itself and the residual stream stay in float32."""
+
+    def __init__(self, exact: Any) -> None:
+        super().__init__()
+        attention, mlp = exact.self_attn, exact.mlp
+        self.heads, self.norms = attention.num_heads, nn.ModuleList([exact.layer_norm1, exact.layer_norm2])
+        parts = (attention.q_proj, attention.k_proj, attention.v_proj)
+        self.project = Int8Linear(torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts]))
+        self.merge = Int8Linear(attention.out_proj.weight, attention.out_proj.bias)
+        # Quick GELU is silu(cx) / c, which is one operation once c has moved into the weights on each side.
+        self.widen = Int8Linear(mlp.fc1.weight * _QUICK_GELU, mlp.fc1.bias * _QUICK_GELU)
+        self.narrow = Int8Linear(mlp.fc2.weight / _QUICK_GELU, mlp.fc2.bias)
+
+    def forward(self, tokens: Tensor, *_: Any, **__: Any) -> Tensor:
+        query, key, value = self.project(self.norms[0](tokens)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        tokens = self.merge(attended).add_(tokens)
+        return self.narrow(functional.silu(self.widen(self.norms[1](tokens)), inplace=True)).add_(tokens)
+
+
+@torch.no_grad()
+def quantise(vision_model: Any) -> None:
+    """Replace the layers of an OWL-ViT's image encoder."""
+    on_cpu = next(vision_model.parameters()).device.type == "cpu"
+    if platform.machine().lower() not in ("x86_64", "amd64") or not on_cpu:
         raise GroundingError("regions.int8 runs on an x86 CPU only. Leave it off, or set trainer.accelerator=cpu.")
-    for parent in list(network.modules()):
-        for name, child in parent.named_children():
-            if isinstance(child, nn.Linear):
-                setattr(parent, name, Int8Linear(child))
+    if (activation := vision_model.config.hidden_act) != "quick_gelu":
+        raise GroundingError(f"regions.int8 needs a detector with quick_gelu, not {activation}. Leave it off.")
+    vision_model.encoder.layers = nn.ModuleList(map(Int8Layer, vision_model.encoder.layers))

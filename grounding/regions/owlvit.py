@@ -50,7 +50,7 @@ class OwlViT:
 
         network = hub.fetch(self.name, OwlViTForObjectDetection.from_pretrained, dtype=torch.float32).to(self.device)
         if self.int8:
-            quantise(network.owlvit.vision_model.encoder)
+            quantise(network.owlvit.vision_model)
         return network
 
     @cached_property
