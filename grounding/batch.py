@@ -53,7 +53,7 @@ class Batch(NamedTuple):
     """All that the model sees. It holds no gold box and no phrase type.
 
     Attributes:
-        features: [R, D], each region that some candidate uses, once.
+        features: [R, D], the regions that the candidates are made of.
         captions: [P] ascending, the caption of each phrase.
     """
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchvision.ops import box_convert, box_iou
@@ -30,7 +31,7 @@ def stacked(box_lists: Sequence[Sequence[Sequence[float]]], dtype: torch.dtype =
     """[lists, longest, 4], padded with empty boxes, which overlap nothing."""
     longest = max([1, *map(len, box_lists)])
     padded = [[*boxes, *[(0, 0, 0, 0)] * (longest - len(boxes))] for boxes in box_lists]
-    return torch.tensor(padded, dtype=dtype).view(len(box_lists), longest, 4)
+    return torch.from_numpy(np.array(padded, dtype=float)).to(dtype).view(len(box_lists), longest, 4)
 
 
 def iou(first: Tensor, second: Tensor) -> Tensor:
@@ -39,8 +40,8 @@ def iou(first: Tensor, second: Tensor) -> Tensor:
 
 
 def centres_and_sides(boxes: Tensor) -> tuple[Tensor, Tensor]:
-    centres, sides = box_convert(boxes, "xyxy", "cxcywh").split(2, -1)
-    return centres, sides.clamp_min(_SMALLEST_SIDE)
+    near, far = (corner.contiguous() for corner in boxes.split(2, -1))
+    return (near + far) / 2, (far - near).clamp_min(_SMALLEST_SIDE)
 
 
 def encode_offsets(source: Tensor, target: Tensor) -> Tensor:
@@ -79,9 +80,9 @@ def pair_features(first: Tensor, second: Tensor) -> Tensor:
     """How each second box lies relative to each first: [pairs, PAIR_FEATURES, N, M], in the unit frame."""
     centres, sides = (part.mT.contiguous().unsqueeze(-1) for part in centres_and_sides(first))
     other_centres, other_sides = (part.mT.contiguous().unsqueeze(-2) for part in centres_and_sides(second))
-    overlap = torch.stack(overlaps(first, second), 1)
-    shift = other_centres - centres
-    relative_shift = (shift / ((sides + other_sides) / 2)).clamp_(-2, 2)
+    overlap = [part[:, None] for part in overlaps(first, second)]
+    shift = 2 * other_centres - 2 * centres
+    relative_shift = (shift / (sides + other_sides)).clamp_(-2, 2)
     log_ratio = (other_sides + 0.01).log() / 2 - (sides + 0.01).log() / 2
-    same_box = overlap[:, :1].square().square_()
-    return torch.cat([overlap, same_box, 2 * shift, relative_shift, relative_shift.abs(), log_ratio], 1)
+    same_box = overlap[0].square().square_()
+    return torch.cat([*overlap, same_box, shift, relative_shift, relative_shift.abs(), log_ratio], 1)

@@ -1,4 +1,4 @@
-"""A folder of memory-mapped tensor files, one an entry.
+"""A folder of tensor files, one an entry.
 
 An entry appears by a rename, so it is whole or absent. Interrupted work goes on where it stopped, and any number of
 processes can fill one folder with no lock.
@@ -10,10 +10,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import torch
 from safetensors import SafetensorError
-from safetensors.numpy import load_file as load_arrays
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 from torch import Tensor
 from tqdm import tqdm
 
@@ -48,12 +46,10 @@ class TensorFolder:
         names = os.listdir(self.folder)  # noqa: PTH208  (a Path for each of 30,000 entries is slow)
         return {name.removesuffix(_SUFFIX) for name in names if name.endswith(_SUFFIX)}
 
-    def read(self, key: str, mapped: bool = False) -> Tensors:
-        """An entry. Mapping it is quicker than copying it only when most of it will go unread."""
+    def read(self, key: str) -> Tensors:
         try:
-            if mapped:
-                return load_file(self.path(key))
-            return {name: torch.from_numpy(array) for name, array in load_arrays(self.path(key)).items()}
+            # Unlike a page fault in a mapped file, a read lets other threads run while the disk works.
+            return load(self.path(key).read_bytes())
         except SafetensorError:
             raise GroundingError(f"{self.path(key)} is damaged. Delete it and run again.") from None
 

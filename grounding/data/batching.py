@@ -12,6 +12,7 @@ from grounding.boxes import HIT_IOU, accepted, iou, stacked
 from grounding.data.examples import Example
 from grounding.data.preparation import Examples
 from grounding.data.records import Photo
+from grounding.regions.candidates import used_regions
 
 
 class TrainingBatch(NamedTuple):
@@ -27,19 +28,17 @@ class EvaluationBatch(NamedTuple):
 
 def collate(examples: Sequence[Example]) -> Batch:
     widest = max(example.candidates.mask.shape[1] for example in examples)
-    texts, features, candidates = [], [], []
+    texts, candidates = [], []
     tokens = regions = 0
     for example in examples:
         texts.append(example.text._replace(spans=example.text.spans + tokens))
-        used, members = example.candidates.members.unique(return_inverse=True)
-        features.append(example.features.index_select(0, used))
-        candidates.append(_widened(example.candidates._replace(members=members + regions), widest))
+        candidates.append(_widened(example.candidates._replace(members=example.candidates.members + regions), widest))
         tokens += len(example.text.tokens)
-        regions += len(used)
+        regions += len(example.features)
     lengths = torch.tensor([len(caption.phrases) for example in examples for caption in example.photo.captions])
     return Batch(
         text=Text(*map(torch.cat, zip(*texts, strict=True))),
-        features=torch.cat(features),
+        features=torch.cat([example.features for example in examples]),
         candidates=Candidates(*map(torch.cat, zip(*candidates, strict=True))),
         captions=torch.repeat_interleave(lengths),
     )
@@ -54,8 +53,8 @@ def _widened(candidates: Candidates, width: int) -> Candidates:
 
 def match_gold(photos: Sequence[Photo], candidates: Candidates, protocol: str) -> Gold:
     phrases = [(photo, phrase) for photo in photos for caption in photo.captions for phrase in caption.phrases]
-    frames = torch.tensor([(photo.width, photo.height) * 2 for photo, _ in phrases])
-    gold = stacked([accepted(phrase.boxes, protocol) for _, phrase in phrases]) / frames[:, None]
+    frames = stacked([[(photo.width, photo.height) * 2] for photo, _ in phrases])
+    gold = stacked([accepted(phrase.boxes, protocol) for _, phrase in phrases]) / frames
     best, nearest = iou(candidates.boxes, gold).max(2)
     return Gold(best * candidates.mask, gold.gather(1, nearest[:, :, None].expand(-1, -1, 4)))
 
@@ -111,6 +110,5 @@ class SingleCaptions(Dataset[Example]):
         return Example(
             photo._replace(captions=photo.captions[index : index + 1]),
             Text(text.tokens[tokens], text.states[tokens], text.counts[[index]], text.spans[phrases] - first_token),
-            features,
-            Candidates(*(part[phrases] for part in candidates)),
+            *used_regions(features, Candidates(*(part[phrases] for part in candidates))),
         )

@@ -13,14 +13,14 @@ from grounding.data.examples import Example, encode_queries, encode_text
 from grounding.data.records import Photo
 from grounding.files import digest
 from grounding.model.text import TextEncoder
-from grounding.regions.candidates import CandidateRule, choose_candidates, every_region
+from grounding.regions.candidates import CandidateRule, choose_candidates, every_region, used_regions
 from grounding.regions.owlvit import OwlViT
 from grounding.regions.store import RegionStore
 
 # Raise one when the code behind that cache changes its output.
 _TEXT_VERSION = 1
 _QUERY_VERSION = 1
-_CANDIDATE_VERSION = 1
+_CANDIDATE_VERSION = 2
 
 
 class Entry(NamedTuple):
@@ -39,7 +39,7 @@ class Entry(NamedTuple):
 
 
 class Examples(Dataset[Example]):
-    """A prepared split. It holds keys and no open file, so loader workers map what they need themselves."""
+    """A prepared split. It holds keys and no open file, so loader workers read what they need themselves."""
 
     def __init__(
         self, entries: Sequence[Entry], store: RegionStore, texts: TensorFolder, candidates: TensorFolder | None
@@ -52,12 +52,11 @@ class Examples(Dataset[Example]):
     def __getitem__(self, index: int) -> Example:
         entry = self.entries[index]
         text = Text(**self.texts.read(entry.text_key))
-        regions = self.store.regions(entry.region_key, entry.photo.width, entry.photo.height)
         if self.candidates is None:
-            candidates = every_region(regions, len(text.spans))
-        else:
-            candidates = Candidates(**self.candidates.read(entry.candidate_key))
-        return Example(entry.photo, text, regions.features, candidates)
+            regions = self.store.regions(entry.region_key, entry.photo.width, entry.photo.height)
+            return Example(entry.photo, text, regions.features, every_region(regions, len(text.spans)))
+        chosen = self.candidates.read(entry.candidate_key)
+        return Example(entry.photo, text, chosen.pop("features"), Candidates(**chosen))
 
     @property
     def photos(self) -> list[Photo]:
@@ -127,4 +126,7 @@ class Preparation:
         vocabulary = self.detector.queries(self.head_words)
         for photo, region_key, text_key in entries:
             regions = self.store.regions(region_key, photo.width, photo.height)
-            yield choose_candidates(regions, self.queries.read(text_key)["queries"], vocabulary, self.rule)._asdict()
+            chosen = choose_candidates(regions, self.queries.read(text_key)["queries"], vocabulary, self.rule)
+            # With its few regions beside it, an epoch reads an eighth of what the store holds.
+            features, chosen = used_regions(regions.features, chosen)
+            yield {"features": features, **chosen._asdict()}

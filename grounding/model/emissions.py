@@ -21,10 +21,14 @@ class RivalAttention(nn.Module):
         self.refine = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
 
     def forward(self, fused: Tensor, overlap: Tensor, mask: Tensor) -> Tensor:
-        query, key, value = self.project(fused).unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
-        bias = (self.overlap_weights @ overlap.flatten(1)).view(_HEADS, *overlap.shape[1:]).transpose(0, 1)
-        scores = (query * query.shape[-1] ** -0.5) @ key.mT + bias + mask.float().log()[:, None, None, :]
-        fused = fused + self.merge((scores.softmax(-1) @ value).transpose(1, 2).flatten(2))
+        # Each head multiplies slices of one projection where they lie. An axis of heads would cost copies both ways.
+        parts = self.project(fused).chunk(3 * _HEADS, 2)
+        biases = (self.overlap_weights @ overlap.flatten(1)).view(_HEADS, *overlap.shape[1:])
+        heads = []
+        for head, bias in enumerate(biases + mask.float().log()[:, None, :]):
+            query, key, value = parts[head::_HEADS]
+            heads.append((query @ key.mT).mul_(query.shape[2] ** -0.5).add_(bias).softmax(2) @ value)
+        fused = fused + self.merge(torch.cat(heads, 2))
         return fused + self.refine(fused)
 
 
@@ -46,7 +50,7 @@ class Emissions(nn.Module):
         """[P, K] ε, and the [P, K, size] fused vectors that τ and box regression read."""
         region_gate, cue_gate, bias = self.gates(phrases)[:, None].chunk(3, 2)
         cues = self.cues(torch.cat([candidates.cues, box_features(candidates.boxes)], 2))
-        fused = self.narrow(bias.addcmul(regions, region_gate).addcmul(cues, 1 + cue_gate).relu())
+        fused = self.narrow((regions * region_gate).add_(cues * (1 + cue_gate)).add_(bias).relu_())
         if self.attention:
             overlap = torch.stack(overlaps(candidates.boxes, candidates.boxes))
             for layer in self.attention:

@@ -15,7 +15,8 @@ class RegionEncoder(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """[P, K, width]. A group is the mean of its strongest and its weakest member."""
-        regions = self.project(batch.features)
-        strongest, weakest = batch.candidates.members.unbind(2)
-        pairs = regions.index_select(0, strongest.flatten()).lerp(regions.index_select(0, weakest.flatten()), 0.5)
-        return pairs.unflatten(0, strongest.shape)
+        halves = self.project(batch.features) / 2
+        strongest, weakest = (
+            halves.index_select(0, rows) for rows in batch.candidates.members.flatten(0, 1).T.contiguous()
+        )
+        return strongest.add_(weakest).unflatten(0, batch.candidates.mask.shape)

@@ -62,6 +62,12 @@ def every_region(regions: Regions, phrases: int) -> Candidates:
     )
 
 
+def used_regions(features: Tensor, candidates: Candidates) -> tuple[Tensor, Candidates]:
+    """The rows of `features` that some candidate has as a member, and the candidates renumbered to match."""
+    used, members = candidates.members.unique(return_inverse=True)
+    return features.index_select(0, used), candidates._replace(members=members)
+
+
 def choose_candidates(regions: Regions, queries: Tensor, vocabulary: Tensor, rule: CandidateRule) -> Candidates:
     """Pick each phrase's candidates, and describe what the detector thinks of them.
 

@@ -50,7 +50,7 @@ class RegionStore(TensorFolder):
 
     def regions(self, key: str, width: float, height: float) -> Regions:
         """An entry. The annotated size is the frame for boxes that were imported with no size of their own."""
-        tensors = self.read(key, mapped=True)
+        tensors = self.read(key)
         if "pixel_boxes" in tensors:
             tensors["boxes"] = tensors.pop("pixel_boxes") / torch.tensor([width, height] * 2)
         return Regions(**tensors)
