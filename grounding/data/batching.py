@@ -28,18 +28,17 @@ class EvaluationBatch(NamedTuple):
 
 def collate(examples: Sequence[Example]) -> Batch:
     widest = max(example.candidates.mask.shape[1] for example in examples)
-    texts, candidates = [], []
-    tokens = regions = 0
-    for example in examples:
-        texts.append(example.text._replace(spans=example.text.spans + tokens))
-        candidates.append(_widened(example.candidates._replace(members=example.candidates.members + regions), widest))
-        tokens += len(example.text.tokens)
-        regions += len(example.features)
+    text = Text(*map(torch.cat, zip(*(example.text for example in examples), strict=True)))
+    widened = (_widened(example.candidates, widest) for example in examples)
+    candidates = Candidates(*map(torch.cat, zip(*widened, strict=True)))
+    sizes = [(one.text.tokens.shape[0], one.features.shape[0], one.text.spans.shape[0]) for one in examples]
+    tokens, regions, phrases = torch.tensor(sizes).unbind(1)
     lengths = torch.tensor([len(caption.phrases) for example in examples for caption in example.photo.captions])
+    owners = torch.repeat_interleave(phrases)
     return Batch(
-        text=Text(*map(torch.cat, zip(*texts, strict=True))),
+        text=text._replace(spans=text.spans + (tokens.cumsum(0) - tokens)[owners, None]),
         features=torch.cat([example.features for example in examples]),
-        candidates=Candidates(*map(torch.cat, zip(*candidates, strict=True))),
+        candidates=candidates._replace(members=candidates.members + (regions.cumsum(0) - regions)[owners, None, None]),
         captions=torch.repeat_interleave(lengths),
     )
 
@@ -52,9 +51,10 @@ def _widened(candidates: Candidates, width: int) -> Candidates:
 
 
 def match_gold(photos: Sequence[Photo], candidates: Candidates, protocol: str) -> Gold:
-    phrases = [(photo, phrase) for photo in photos for caption in photo.captions for phrase in caption.phrases]
-    frames = stacked([[(photo.width, photo.height) * 2] for photo, _ in phrases])
-    gold = stacked([accepted(phrase.boxes, protocol) for _, phrase in phrases]) / frames
+    own = [[phrase.boxes for caption in photo.captions for phrase in caption.phrases] for photo in photos]
+    frames = torch.tensor([(photo.width, photo.height) * 2 for photo in photos])
+    frames = frames.repeat_interleave(torch.tensor([len(phrases) for phrases in own]), 0)
+    gold = stacked([accepted(boxes, protocol) for phrases in own for boxes in phrases]) / frames[:, None]
     best, nearest = iou(candidates.boxes, gold).max(2)
     return Gold(best * candidates.mask, gold.gather(1, nearest[:, :, None].expand(-1, -1, 4)))
 
