@@ -14,13 +14,13 @@ from grounding.checkpoint import candidate_rule, load_checkpoint
 from grounding.data.batching import collate
 from grounding.data.examples import Example, encode_queries, encode_text
 from grounding.data.marks import read_marks
-from grounding.data.records import Caption, Photo, Phrase, Span
+from grounding.data.records import Caption, Photo, Phrase
 from grounding.errors import GroundingError
 from grounding.hub import best_device
 from grounding.images import as_shown, read_image
 from grounding.model.chunker import Chunker, encode_words
 from grounding.model.decoding import Ranking, decode
-from grounding.model.text import TextEncoder
+from grounding.model.text import Span, TextEncoder
 from grounding.pipeline import extractor_for
 from grounding.regions.candidates import choose_candidates, every_region
 from grounding.regions.owlvit import OwlViT

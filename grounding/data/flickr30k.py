@@ -13,7 +13,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from grounding import limits
-from grounding.data.records import Box, Caption, Photo, Phrase, type_names
+from grounding.boxes import Box
+from grounding.data.records import Caption, Photo, Phrase, type_names
 from grounding.errors import GroundingError, listed
 from grounding.files import digest, numbered_lines, stamp
 from grounding.images import image_id

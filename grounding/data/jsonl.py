@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
-from grounding.data.records import Photo, Phrase, checked_caption, type_names
+from grounding.data.records import Photo, Phrase, checked_caption, same_photo, type_names
 from grounding.errors import GroundingError
 from grounding.files import json_lines
 from grounding.images import image_id, read_size
@@ -42,9 +42,7 @@ def read_jsonl(path: Path, images: Path | None) -> list[Photo]:
             size = read_size(images / file)
         else:
             raise GroundingError(f"{place}: {images / file} does not exist. Set data.images, or give width and height.")
-        photo = known or Photo(identifier, file, *size, ())
-        if (photo.file, photo.width, photo.height) != (file, *size):
-            raise GroundingError(f"{place}: an earlier line gives the image {identifier} another suffix or size.")
+        photo = same_photo(known, Photo(identifier, file, *size, ()), place)
         phrases = [Phrase(one.span, one.boxes, type_names(one.types or ())) for one in line.phrases]
         caption = checked_caption(len(photo.captions), line.caption, phrases, size, place)
         photos[identifier] = photo._replace(captions=(*photo.captions, caption))

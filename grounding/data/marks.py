@@ -3,8 +3,8 @@
 import re
 
 from grounding import limits
-from grounding.data.records import Span
 from grounding.errors import GroundingError
+from grounding.model.text import Span
 
 _MARKED = re.compile(r"\[([^\[\]]*)\]")
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
-from grounding.data.records import Photo, Phrase, Span, check_span, checked_caption
+from grounding.data.records import Photo, Phrase, check_span, checked_caption, same_photo
 from grounding.errors import GroundingError, listed
 from grounding.files import read_json, validated
 from grounding.images import image_id
+from grounding.model.text import Span
 
 
 class _Entry(BaseModel, coerce_numbers_to_str=True, allow_inf_nan=False):
@@ -44,12 +45,10 @@ def read_mdetr(path: Path) -> list[Photo]:
     for index, entry in enumerate(content.images):
         place = f"{path}, images[{index}] (id {entry.id})"
         file, size = entry.file_name.strip(), (entry.width, entry.height)
-        photo = photos.get(image_id(file), Photo(image_id(file), file, *size, ()))
+        photo = same_photo(photos.get(image_id(file)), Photo(image_id(file), file, *size, ()), place)
         number = len(photo.captions) if entry.sentence_id is None else entry.sentence_id
         if entry.id in seen or any(caption.number == number for caption in photo.captions):
             raise GroundingError(f"{place} repeats the id or the sentence_id of an earlier entry. Keep one.")
-        if (photo.file, photo.width, photo.height) != (file, *size):
-            raise GroundingError(f"{place}: an earlier entry gives the image {photo.id} another suffix or size.")
         seen.add(entry.id)
         caption = checked_caption(number, entry.caption, _phrases(entry, annotations[entry.id], place), size, place)
         photos[photo.id] = photo._replace(captions=(*photo.captions, caption))

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from grounding import limits
+from grounding.boxes import Box
 from grounding.errors import GroundingError
-
-Span = tuple[int, int]
-Box = tuple[float, float, float, float]
+from grounding.model.text import Span
 
 
 class Phrase(NamedTuple):
@@ -51,6 +50,13 @@ def type_names(typed: Iterable[str]) -> tuple[str, ...]:
     """Each type once, in one spelling, so that "People " and "people" share a row of the results."""
     names = (unicodedata.normalize("NFKC", name).lower().strip(" \t.") for name in typed)
     return tuple(dict.fromkeys(filter(None, names)))
+
+
+def same_photo(known: Photo | None, named: Photo, place: str) -> Photo:
+    """The photo that a caption joins: the one `known` under its id, which must agree with it, or else a new one."""
+    if known and known._replace(captions=()) != named:
+        raise GroundingError(f"{place}: an earlier caption gives the image {named.id} another suffix or size.")
+    return known or named
 
 
 def checked_caption(

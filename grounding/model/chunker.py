@@ -11,15 +11,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from grounding.crf import ChainCRF
 from grounding.model.phrases import span_means
-from grounding.model.text import TextEncoder
+from grounding.model.text import Span, TextEncoder
 from grounding.weight_files import read_weights, write_weights
 
 FORMAT_VERSION = 1
 OUTSIDE, BEGIN, INSIDE = range(3)
 # Punctuation and clitics stand alone, so "who's" and "hat." split as Entities' "who 's" and "hat ." do.
 _WORD = re.compile(r"\w[\w\u0300-\u036f]*(?:-\w[\w\u0300-\u036f]*)*|\S")
-
-Span = tuple[int, int]
 
 
 class Words(NamedTuple):

@@ -10,6 +10,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from grounding import hub
 
+Span = tuple[int, int]
+
 _CAPTIONS_A_PASS = 32
 
 
@@ -17,9 +19,9 @@ class Pieces(NamedTuple):
     """A caption's word pieces: their ids, and the [start, end) characters of each, empty for [CLS] and [SEP]."""
 
     tokens: list[int]
-    offsets: list[tuple[int, int]]
+    offsets: list[Span]
 
-    def covering(self, span: tuple[int, int]) -> tuple[int, int] | None:
+    def covering(self, span: Span) -> Span | None:
         """The [start, end) pieces that overlap a span of characters, if any do."""
         inside = [index for index, (start, end) in enumerate(self.offsets) if max(start, span[0]) < min(end, span[1])]
         return (inside[0], inside[-1] + 1) if inside else None
