@@ -29,8 +29,8 @@ def _problem(chains: int, positions: int, labels: int) -> Problem:
     return emissions, transitions, weights / weights.sum(2, keepdim=True)
 
 
-def _our_loss(emissions: Tensor, transitions: Tensor, targets: Tensor) -> Tensor:
-    return soft_label_loss(ChainCRF(emissions, transitions), targets)
+def _our_loss(emissions: Tensor, transitions: Tensor, targets: Tensor, lengths: Tensor | None = None) -> Tensor:
+    return soft_label_loss(ChainCRF(emissions, transitions, lengths=lengths), targets)
 
 
 def _with_gradient(loss: Callable[..., Tensor], problem: Problem) -> tuple[Tensor, ...]:
@@ -49,7 +49,10 @@ def speed() -> Iterator[str]:
     for size in SIZES:
         problem = _problem(*size)
         ours, batched = (partial(_with_gradient, loss, problem) for loss in (_our_loss, baselines.batched_loss))
-        yield f"{size} loss and gradient, batched logsumexp: {_versus(ours, batched, 30)}"
+        yield f"{size} loss and gradient, batched logsumexp: {_versus(ours, batched, 100)}"
+        lengths = torch.full(size[:1], size[1], device=problem[0].device)
+        masked = partial(_with_gradient, partial(_our_loss, lengths=lengths), problem)
+        yield f"{size} the same, with lengths to mask by: {_versus(masked, batched, 100)}"
         seconds = race({"ours": ours, "floor": problem[1].detach().exp}, 30)
         yield f"{size} distance to one exp over τ: {seconds['ours'] / seconds['floor']:.1f} times"
         peaks = [peak_tensor_bytes(work) / problem[1].nbytes for work in (ours, batched)]

@@ -12,8 +12,8 @@ from grounding.benchmark.training import last_epoch
 from grounding.boxes import enclosing
 from grounding.cache import Tensors
 from grounding.checkpoint import candidate_rule
-from grounding.data.examples import Example, chained, encode_text, phrase_texts
-from grounding.data.preparation import Entry, Preparation
+from grounding.data.examples import chained, encode_text, phrase_texts
+from grounding.data.preparation import Entry, Examples, Preparation
 from grounding.data.records import Photo
 from grounding.data.splits import Corpus
 from grounding.model.text import TextEncoder
@@ -29,7 +29,7 @@ def measure(overrides: Sequence[str], settings: Settings, scratch: Path) -> Iter
     _fill(settings, scratch)
     full = [*overrides, "data.splits=null", f"data.images={scratch}/images", f"cache_dir={scratch}"]
     starts = {name: _first_step(own) for name, own in (("scenes", []), ("full", full))}
-    yield f"Seconds to the first step: {starts['full']:.1f} on the full set, {starts['scenes']:.1f} on the scenes"
+    yield f"Seconds through the first batch: {starts['full']:.1f} on the full set, {starts['scenes']:.1f} on the scenes"
     small, large = last_epoch(overrides, 2), last_epoch(full, 1)
     yield f"An epoch of the small set: {small}"
     yield f"An epoch of the full set: {large}"
@@ -37,15 +37,16 @@ def measure(overrides: Sequence[str], settings: Settings, scratch: Path) -> Iter
 
 
 def _first_step(overrides: Sequence[str]) -> float:
-    """The quicker of two starts, since the first may have had a cache to fill."""
+    """Seconds to the end of one training and one validation batch. The first start may have a cache to fill."""
     brief = [*overrides, "trainer.max_steps=1", "trainer.limit_train_batches=1", "trainer.limit_val_batches=1"]
     with tempfile.TemporaryDirectory() as folder:
-        return min(watch_training([*brief, f"output_dir={folder}/{turn}"]).first_epoch for turn in range(2))
+        return min(watch_training([*brief, f"output_dir={folder}/{turn}"]).first_epoch for turn in range(3))
 
 
 def _fill(settings: Settings, scratch: Path) -> None:
     """Write what `prepare` would, in the shapes of a real example, without running a network."""
-    template = pipeline.prepare(settings, ["val"]).splits["val"][0]
+    small = pipeline.prepare(settings, ["val"]).splits["val"]
+    text_size = small[0].sizes.text
     corpus = Corpus.at("flickr30k", Path(str(settings.data.root)), scratch / "images")
     splits = [[chained(photo) for photo in corpus.read(name, scratch)] for name in ("train", "val", "test")]
     photos = [photo for split in splits for photo in split]
@@ -62,30 +63,32 @@ def _fill(settings: Settings, scratch: Path) -> None:
     preparation = Preparation(scratch, store, encoder, True, detector, candidate_rule(settings), words)
     entries = [Entry.of(photo, keys[photo.id]) for photo in photos if photo.captions]
     by_text = {entry.text_key: entry.photo for entry in entries}
-    count, size = template.features.shape
-    noise = torch.randn(4096, max(size, template.sizes.text)).half()
+    shapes = small.store.read(small.entries[0].region_key)
+    count, size = shapes["features"].shape
+    noise = torch.randn(4096, max(size, text_size)).half()
 
     def regions(chunk: Sequence[str]) -> Iterator[Tensors]:
         for start in torch.randint(len(noise) - count, (len(chunk),)):
-            yield {"boxes": torch.rand(count, 4), "features": noise[start : start + count, :size]}
+            yield shapes | {"features": noise[start : start + count, :size]}
 
     def texts(chunk: Sequence[Photo]) -> Iterator[Tensors]:
         for text in encode_text(chunk, encoder, with_states=False):
-            yield text._replace(states=noise[: len(text.tokens), : template.sizes.text])._asdict()
+            yield text._replace(states=noise[: len(text.tokens), :text_size])._asdict()
 
     store.fill({key: key for key in keys.values()}, regions, chunk=256, label="Regions")
     preparation.texts.fill(by_text, texts, chunk=256, label="Text")
     preparation.queries.fill(by_text, lambda chunk: [{} for _ in chunk], chunk=256, label="Queries")
     by_candidates = {entry.candidate_key: entry.photo for entry in entries}
     preparation.candidates.fill(
-        by_candidates, lambda chunk: [_candidates(photo, template) for photo in chunk], chunk=256, label="Candidates"
+        by_candidates, lambda chunk: [_candidates(photo, small) for photo in chunk], chunk=256, label="Candidates"
     )
 
 
-def _candidates(photo: Photo, template: Example) -> Tensors:
-    """The template's candidates with the gold box among them, so that as many phrases train as on real regions."""
+def _candidates(photo: Photo, real: Examples) -> Tensors:
+    """Some real image's candidates with the gold box among them, so that every phrase trains."""
+    template = real[int(photo.id) % len(real)]
     gold = torch.tensor([enclosing(phrase.boxes) for caption in photo.captions for phrase in caption.phrases])
     rows = torch.arange(len(gold)) % len(template.candidates.boxes)
     tensors = {name: part[rows] for name, part in template.candidates._asdict().items()}
     tensors["boxes"][:, 0] = gold / torch.tensor([photo.width, photo.height] * 2)
-    return tensors
+    return {"features": template.features, **tensors}

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import torch
 
 from grounding import pipeline
+from grounding.batch import Gold
 from grounding.benchmark.timing import race, watch_training
 from grounding.checkpoint import Blueprint
 from grounding.data.batching import SingleCaptions, collate_for_training
+from grounding.hub import best_device
 from grounding.model.objective import Objective
 from grounding.run_folder import RunFolder
 from grounding.settings import Settings
@@ -44,7 +46,9 @@ def _plain_step(paper: Settings, feature_size: int | None) -> float:
     batch, gold, _ = collate_for_training([captions[place] for place in firsts], paper.protocol)
     if feature_size:
         batch = batch._replace(features=torch.randn(len(batch.features), feature_size))
-    model = Blueprint(paper, prepared.sizes._replace(features=batch.features.shape[1]), []).build()
+    device = best_device()
+    model = Blueprint(paper, prepared.sizes._replace(features=batch.features.shape[1]), []).build().to(device)
+    batch, gold = batch.to(device), Gold(*(part.to(device) for part in gold))
     optimizer, objective = torch.optim.Adam(model.parameters(), paper.optimizer.lr), Objective("soft", 10, 1)
 
     def step() -> None:
@@ -58,7 +62,7 @@ def _plain_step(paper: Settings, feature_size: int | None) -> float:
 def speed(overrides: Sequence[str], paper: Settings) -> Iterator[str]:
     epoch = last_epoch(overrides, 2)
     yield f"An epoch of the default model: {epoch}"
-    for name, size in (("the same regions", None), (f"{_AUTHORS_FEATURES} values a region", _AUTHORS_FEATURES)):
+    for name, size in (("our features", None), (f"the authors' {_AUTHORS_FEATURES} features", _AUTHORS_FEATURES)):
         plain = _plain_step(paper, size)
         ratio = epoch.captions_per_second / plain
-        yield f"A plain model=paper step on {name}: {plain:.1f} captions a second: {ratio:.1f} times"
+        yield f"A plain model=paper step, 100 regions with {name}: {plain:.1f} captions a second: {ratio:.1f} times"

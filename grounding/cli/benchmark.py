@@ -14,7 +14,7 @@ from grounding.errors import GroundingError
 from grounding.settings import Settings
 
 _PARTS = ("crf", "growth", "extraction", "training", "scale")
-_EXTRACTED_IMAGES = 8
+_EXTRACTED_IMAGES = 16
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ from torch import Tensor
 from grounding.crf.potentials import Potentials
 
 _LOG2_E = math.log2(math.e)
+_MODERATE = 64
 
 
 class Forward(NamedTuple):
@@ -69,9 +70,13 @@ def _plain(chain: Potentials, buffers: Sequence[Tensor | None]) -> Forward | Non
     # Reading the sums would stall an accelerator.
     if not chain.transitions.is_cpu or chain.transitions.numel() == 0:
         return None
-    first, *later = (chain.emissions * _LOG2_E).unbind(1)
-    levels = [first.amax(1, keepdim=True)]
-    alphas, weights, totals = [first - levels[0]], [], []
+    peaks = chain.emissions.detach().amax(2, keepdim=True)
+    lowered = chain.emissions - peaks
+    # Changing the base rounds each score, which would show where a large τ makes up for a low ε.
+    if not (lowered.min().item() > -_MODERATE or chain.transitions.max().item() < _MODERATE):
+        return None
+    first, *later = (lowered * _LOG2_E).unbind(1)
+    alphas, levels, weights, totals = [first], [first.new_zeros(len(first), 1)], [], []
     for transitions, emissions, out in zip(chain.transitions.unbind(1), later, buffers, strict=True):
         weights.append(torch.add(alphas[-1].unsqueeze(2), transitions, alpha=_LOG2_E, out=out).exp2_())
         totals.append(weights[-1].sum(1))
@@ -84,7 +89,8 @@ def _plain(chain: Potentials, buffers: Sequence[Tensor | None]) -> Forward | Non
     smallest, largest = torch.cat(totals).aminmax()
     final = chain.at_last(alphas).exp2()
     total = final.sum(1, keepdim=True)
-    log_partition = chain.zero_padding(torch.cat(levels, 1)).sum(1).add_(total.log2().squeeze(1)).div_(_LOG2_E)
+    removed = chain.zero_padding(peaks.squeeze(2).add(torch.cat(levels, 1), alpha=1 / _LOG2_E))
+    log_partition = removed.sum(1).add_(total.log().squeeze(1))
     if margin < smallest.item() and largest.item() < 1 / margin and math.isfinite(log_partition.sum().item()):
         return Forward(log_partition, final / total, weights, totals)
     return None

@@ -29,15 +29,14 @@ class _Partition(torch.autograd.Function):
     def forward(ctx: Any, *inputs: Any) -> Tensor:
         ctx.save_for_backward(*inputs)
         emissions, transitions, lengths, label_mask, targets = inputs
-        ctx.work = _buffered_forward(Potentials(emissions, transitions, lengths, label_mask))
-        log_partition = ctx.work[2].log_partition
+        ctx.work = _, _, passed = _buffered_forward(Potentials(emissions, transitions, lengths, label_mask))
         if targets is None:
-            return log_partition.clone()
+            return passed.log_partition.clone()
         ctx.pairs = target_pairs(targets, transitions)
         # As in `expectation`, nansum makes 0 · ∞ count as zero.
         expected = (targets * emissions).nansum((1, 2)).add_(ctx.pairs.expectation(transitions))
         # With every path forbidden both are -inf, and the clamp makes their difference +inf.
-        return log_partition.clamp_min(torch.finfo(expected.dtype).min).sub_(expected)
+        return passed.log_partition.clamp_min(torch.finfo(expected.dtype).min).sub_(expected)
 
     @staticmethod
     @torch.autograd.function.once_differentiable

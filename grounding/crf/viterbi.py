@@ -28,6 +28,7 @@ def best_path(chain: Potentials) -> Tensor:
     for edge in reversed(range(len(best) - 1)):
         onward = column(chain.transitions[:, edge], path[-1])[:, 0]
         if chain.padded:
+            # With nothing onward, the choice starts afresh at each chain's last position.
             onward = onward.where(chain.labels & chain.active[:, edge + 1, None], 0)
         path.append((best[edge] + onward).argmax(1, keepdim=True))
     return torch.cat(path[::-1], 1)

@@ -10,6 +10,8 @@ from torch.nn import functional
 
 from grounding.errors import GroundingError
 
+# It names the store, so raise it when the features change.
+ROUNDING_VERSION = 1
 # Without VNNI, the CPU adds pairs of 8-bit products in 16 bits. Seven-bit weights keep that from saturating.
 _WEIGHT_RANGE = 63
 _INPUT_RANGE = 127

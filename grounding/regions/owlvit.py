@@ -11,7 +11,7 @@ from torchvision.ops import box_convert, nms
 from torchvision.transforms.functional import pil_to_tensor
 
 from grounding import hub
-from grounding.regions.int8 import quantise
+from grounding.regions.int8 import ROUNDING_VERSION, quantise
 from grounding.regions.store import Regions
 
 # A store serves any data set, so when it keeps fewer boxes it ranks them by these and not by a split's head words.
@@ -42,7 +42,8 @@ class OwlViT:
 
     @property
     def settings(self) -> dict[str, object]:
-        return {"kind": "owlvit", "model": hub.fingerprint(self.name), "keep": self.keep, "int8": self.int8}
+        rounding = self.int8 and ROUNDING_VERSION
+        return {"kind": "owlvit", "model": hub.fingerprint(self.name), "keep": self.keep, "int8": rounding}
 
     @cached_property
     def network(self) -> Any:

@@ -23,11 +23,16 @@ class ReadAhead(DataLoader):
 
     @staticmethod
     def _ahead(batches: Iterator[Any]) -> Iterator[Any]:
-        with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as thread:
-            coming = thread.submit(next, batches, None)
-            while (batch := coming.result()) is not None:
+        threads = torch.get_num_threads()
+        try:
+            with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as thread:
                 coming = thread.submit(next, batches, None)
-                yield batch
+                while (batch := coming.result()) is not None:
+                    coming = thread.submit(next, batches, None)
+                    yield batch
+        finally:
+            # The reader's count of one is also what torch would give to any thread that starts later.
+            torch.set_num_threads(threads)
 
 
 def training_loader(examples: Examples, settings: Settings, team: Team, pinned: bool, epoch: int = 0) -> DataLoader:

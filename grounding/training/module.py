@@ -46,8 +46,8 @@ class GroundingModule(LightningModule):
             {"params": [value for name, value in named if not name.startswith("bert.")]},
             {"params": [value for name, value in named if name.startswith("bert.")], "lr": self.settings.encoder.lr},
         ]
-        # Lightning cannot clip the gradients of a fused optimiser under float16.
-        fused = self.trainer.precision != "16-mixed"
+        # Lightning refuses to clip the gradients of a fused optimiser under mixed precision.
+        fused = not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
         optimizer = torch.optim.AdamW(
             groups, settings.lr, settings.betas, weight_decay=settings.weight_decay, fused=fused
         )

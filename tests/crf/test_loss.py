@@ -101,6 +101,27 @@ def test_nothing_reads_a_value_back_from_the_device():
         assert crf.top_k(3)[0].shape == crf.sample(3).shape == (2, 3, 3)
 
 
+@pytest.mark.parametrize("size", [1e2, 1e4, 1e7])
+def test_large_scores_that_cancel_cost_no_digits(size):
+    made_up_for = ChainCRF(torch.tensor([[[0, -size], [0, 0]]]), torch.tensor([[0, 0], [size, size]]))
+    assert made_up_for.marginals()[0, 0].tolist() == pytest.approx([0.5, 0.5])
+    assert made_up_for.log_partition().item() == pytest.approx(math.log(4))
+    both_raised = ChainCRF(torch.tensor([[[size, size + 1], [0, 0]]]), torch.zeros(2, 2))
+    assert both_raised.marginals()[0, 0, 0].item() == pytest.approx(1 / (1 + math.e))
+
+
+@pytest.mark.parametrize("good", [2, 12], ids=["sparse", "dense"])
+def test_few_and_many_good_labels_agree_with_autograd(good):
+    torch.manual_seed(0)
+    scores = [torch.randn(*shape, dtype=torch.float64, requires_grad=True) for shape in ((2, 3, 12), (2, 2, 12, 12))]
+    weights = torch.rand(2, 3, 12, dtype=torch.float64)
+    weights *= weights >= weights.topk(good).values[:, :, -1:]
+    q = weights / weights.sum(2, keepdim=True)
+    losses = soft_label_loss(ChainCRF(*scores), q), supplement(*scores, q.clamp_min(1e-300))
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*(torch.autograd.grad(loss @ torch.tensor([1, 3]).double(), scores) for loss in losses))
+
+
 def test_mass_on_a_forbidden_transition_costs_infinity():
     crf = ChainCRF(torch.zeros(2, 2, 2), torch.tensor([[0, -math.inf], [0, 0]]))
     targets = torch.tensor([[[1, 0], [1 - 1e-6, 1e-6]], [[1.0, 0], [1, 0]]])

@@ -91,6 +91,11 @@ def test_a_checkpoint_scores_as_its_run_did(tiny, tmp_path, override):
     assert read_json(tmp_path / "again/test_predictions.json") == read_json(tmp_path / "run/test_predictions.json")
 
 
+def test_gradients_can_be_clipped_under_autocast(tiny, tmp_path):
+    command("train", *tiny, "trainer.precision=bf16-mixed", "trainer.gradient_clip_val=1", f"output_dir={tmp_path}")
+    assert read_json(tmp_path / "metrics.json")["test"]["phrases"] == 40
+
+
 def test_seed_zero_is_honoured_and_another_seed_differs(tiny, run, tmp_path):
     for seed, same in ((0, True), (1, False)):
         command("train", *tiny, "trainer.max_epochs=3", f"seed={seed}", f"output_dir={tmp_path}/{seed}")
