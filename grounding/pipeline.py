@@ -11,14 +11,12 @@ from grounding.batch import InputSizes
 from grounding.cache import ALONE, Team
 from grounding.checkpoint import candidate_rule
 from grounding.data.batching import reachable
-from grounding.data.examples import chained, phrase_texts
+from grounding.data.listing import list_split
 from grounding.data.preparation import Examples, Preparation
-from grounding.data.records import Photo
 from grounding.data.scenes import write_scenes
 from grounding.data.splits import IMAGE_FOLDER, Corpus
 from grounding.evaluation.recall import PROTOCOLS
 from grounding.model.text import TextEncoder
-from grounding.regions.candidates import commonest_head_words
 from grounding.regions.extraction import Extractor, extract_missing, locate_images
 from grounding.regions.importing import import_regions
 from grounding.regions.owlvit import OwlViT
@@ -83,36 +81,29 @@ def prepare(
     if settings.regions.kind == "shapes":
         log.info(_SHAPES_NOTE)
     corpus = open_corpus(settings)
-    photos = {
-        name: [
-            chained(photo, settings.data.unboxed_in_chain and name != "train")
-            for photo in corpus.read(name, settings.cache)
-        ]
-        for name in names
-    }
-    for name, split in photos.items():
-        phrases = sum(len(caption.boxed) for photo in split for caption in photo.captions)
-        log.info("%s: %s images, %s phrases with a box", name, f"{len(split):,}", f"{phrases:,}")
+    unboxed = settings.data.unboxed_in_chain
+    listings = {name: list_split(corpus, name, settings.cache, unboxed and name != "train") for name in names}
+    for name, listing in listings.items():
+        log.info("%s: %s images, %s phrases with a box", name, f"{len(listing.photos):,}", f"{listing.boxed_phrases:,}")
+    files = {photo.id: photo.file for listing in listings.values() for photo in listing.photos}
 
     encoder = TextEncoder(settings.encoder.name, device)
     extractor = extractor_for(settings, device)
     detector = extractor if isinstance(extractor, OwlViT) else None
-    store, keys = _stored_regions(settings, corpus, photos, extractor, team)
+    store, keys = _stored_regions(settings, corpus, files, extractor, team)
     if head_words is None:
-        texts = (text for photo in photos[names[0]] for text in phrase_texts(photo))
-        head_words = commonest_head_words(texts, settings.candidates.head_words) if detector else []
+        head_words = listings[names[0]].head_words[: settings.candidates.head_words] if detector else []
 
     rule = candidate_rule(settings)
     preparation = Preparation(settings.cache, store, encoder, settings.frozen_states, detector, rule, head_words, team)
-    splits = {name: preparation.examples(split, keys) for name, split in photos.items()}
+    splits = {name: preparation.examples(listing.photos, keys) for name, listing in listings.items()}
     return Prepared(corpus, splits, splits[names[0]][0].sizes, head_words)
 
 
 def _stored_regions(
-    settings: Settings, corpus: Corpus, splits: Mapping[str, Sequence[Photo]], extractor: Extractor | None, team: Team
+    settings: Settings, corpus: Corpus, files: Mapping[str, str], extractor: Extractor | None, team: Team
 ) -> tuple[RegionStore, dict[str, str]]:
-    """The store, with regions for every image, and each image's key in it."""
-    files = {photo.id: photo.file for split in splits.values() for photo in split}
+    """The store, with regions for each image id of `files`, and each image's key in it."""
     if extractor is None:
         regions = settings.regions
         return import_regions(settings.cache, str(regions.source), list(files), regions.skip_damaged, team)

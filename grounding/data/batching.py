@@ -93,9 +93,8 @@ class SingleCaptions(Dataset[Example]):
 
     def __init__(self, examples: Examples) -> None:
         self.examples = examples
-        self.places = [
-            (row, index) for row, photo in enumerate(examples.photos) for index in range(len(photo.captions))
-        ]
+        counts = (len(entry.listed.unpack().captions) for entry in examples.entries)
+        self.places = [(row, index) for row, count in enumerate(counts) for index in range(count)]
 
     def __len__(self) -> int:
         return len(self.places)

@@ -10,6 +10,7 @@ from torch.utils.data import Dataset
 from grounding.batch import Candidates, Text
 from grounding.cache import ALONE, Team, TensorFolder, Tensors
 from grounding.data.examples import Example, encode_queries, encode_text
+from grounding.data.listing import Listed
 from grounding.data.records import Photo
 from grounding.files import digest
 from grounding.model.text import TextEncoder
@@ -24,14 +25,9 @@ _CANDIDATE_VERSION = 2
 
 
 class Entry(NamedTuple):
-    photo: Photo
+    listed: Listed
     region_key: str
     text_key: str
-
-    @classmethod
-    def of(cls, photo: Photo, region_key: str) -> "Entry":
-        text = [(caption.text, [phrase.span for phrase in caption.phrases]) for caption in photo.captions]
-        return cls(photo, region_key, digest(text))
 
     @property
     def candidate_key(self) -> str:
@@ -51,16 +47,16 @@ class Examples(Dataset[Example]):
 
     def __getitem__(self, index: int) -> Example:
         entry = self.entries[index]
-        text = Text(**self.texts.read(entry.text_key))
+        photo, text = entry.listed.unpack(), Text(**self.texts.read(entry.text_key))
         if self.candidates is None:
-            regions = self.store.regions(entry.region_key, entry.photo.width, entry.photo.height)
-            return Example(entry.photo, text, regions.features, every_region(regions, len(text.spans)))
+            regions = self.store.regions(entry.region_key, photo.width, photo.height)
+            return Example(photo, text, regions.features, every_region(regions, len(text.spans)))
         chosen = self.candidates.read(entry.candidate_key)
-        return Example(entry.photo, text, chosen.pop("features"), Candidates(**chosen))
+        return Example(photo, text, chosen.pop("features"), Candidates(**chosen))
 
     @property
     def photos(self) -> list[Photo]:
-        return [entry.photo for entry in self.entries]
+        return [entry.listed.unpack() for entry in self.entries]
 
 
 class Preparation:
@@ -86,10 +82,9 @@ class Preparation:
         self.encoder, self.with_states = encoder, with_states
         self.detector, self.rule, self.head_words = detector, rule, head_words
 
-    def examples(self, photos: Sequence[Photo], region_keys: Mapping[str, str]) -> Examples:
-        """Prepare photos that `chained` has been through. Those with no caption left have nothing to predict."""
-        entries = [Entry.of(photo, region_keys[photo.id]) for photo in photos if photo.captions]
-        by_text = {entry.text_key: entry.photo for entry in entries}
+    def examples(self, photos: Sequence[Listed], region_keys: Mapping[str, str]) -> Examples:
+        entries = [Entry(photo, region_keys[photo.id], photo.text_key) for photo in photos if photo.text_key]
+        by_text = {entry.text_key: entry.listed for entry in entries}
         self.texts.fill(by_text, self._encode, chunk=64, label="Encoding captions", team=self.team)
         if self.detector is None:
             return Examples(entries, self.store, self.texts, None)
@@ -114,17 +109,19 @@ class Preparation:
     def _folder(self, name: str, *settings: object) -> TensorFolder:
         return TensorFolder(self.cache_dir / name / digest(settings))
 
-    def _encode(self, photos: Sequence[Photo]) -> list[Tensors]:
-        return [text._asdict() for text in encode_text(photos, self.encoder, self.with_states)]
+    def _encode(self, photos: Sequence[Listed]) -> list[Tensors]:
+        texts = encode_text([photo.unpack() for photo in photos], self.encoder, self.with_states)
+        return [text._asdict() for text in texts]
 
-    def _embed(self, photos: Sequence[Photo]) -> list[Tensors]:
+    def _embed(self, photos: Sequence[Listed]) -> list[Tensors]:
         assert self.detector is not None
-        return [{"queries": own} for own in encode_queries(photos, self.detector)]
+        return [{"queries": own} for own in encode_queries([photo.unpack() for photo in photos], self.detector)]
 
     def _choose(self, entries: Sequence[Entry]) -> Iterator[Tensors]:
         assert self.detector is not None
         vocabulary = self.detector.queries(self.head_words)
-        for photo, region_key, text_key in entries:
+        for listed, region_key, text_key in entries:
+            photo = listed.unpack()
             regions = self.store.regions(region_key, photo.width, photo.height)
             chosen = choose_candidates(regions, self.queries.read(text_key)["queries"], vocabulary, self.rule)
             # With its few regions beside it, an epoch reads an eighth of what the store holds.

@@ -1,21 +1,17 @@
 """One way to read a split, whatever its format."""
 
-import gc
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from grounding.data import flickr30k
 from grounding.data.jsonl import read_jsonl
 from grounding.data.mdetr import read_mdetr
-from grounding.data.records import Caption, Photo, Phrase
+from grounding.data.records import Photo
 from grounding.errors import GroundingError
-from grounding.files import digest, write_json
+from grounding.files import digest
 
 IMAGE_FOLDER = "flickr30k-images"
 _SUFFIXES = {"flickr30k": "txt", "jsonl": "jsonl", "mdetr": "json"}
-# Raise it when the reader changes what it returns.
-_PARSED_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -38,11 +34,11 @@ class Corpus:
         """The name under which image ids are unique. A Flickr id means one photo wherever its folder is."""
         return "flickr30k" if self.format == "flickr30k" else digest(str(self.images.resolve()))
 
-    def read(self, split: str, cache_dir: Path | None = None, sizes: bool = True) -> list[Photo]:
+    def read(self, split: str, sizes: bool = True) -> list[Photo]:
         """A split's photos. Scoring needs no `sizes`, and then no image is opened to find one."""
         if self.format == "flickr30k":
             source = flickr30k.locate_annotations(self.root)
-            photos = _read_entities(source, flickr30k.read_split_list(self._file(split)), cache_dir)
+            photos = flickr30k.read_photos(source, flickr30k.read_split_list(self._file(split)))
         elif self.format == "jsonl":
             photos = read_jsonl(self._file(split), self.images if sizes else None)
         else:
@@ -50,6 +46,13 @@ class Corpus:
         if not any(caption.boxed for photo in photos for caption in photo.captions):
             raise GroundingError(f"The split {self._file(split)} has no phrase with a box. Give it annotated images.")
         return photos
+
+    def stamp(self, split: str) -> str | None:
+        """A key that changes whenever `read` might. Only Flickr30k Entities has one."""
+        if self.format != "flickr30k":
+            return None
+        source = flickr30k.locate_annotations(self.root)
+        return flickr30k.annotations_stamp(source, flickr30k.read_split_list(self._file(split)))
 
     def _file(self, split: str) -> Path:
         if (path := _split_file(self.splits, split, self.format)) is None:
@@ -73,30 +76,3 @@ def _split_file(folder: Path, split: str, format: str) -> Path | None:
     if len(found) > 1:
         raise GroundingError(f"Both {found[0]} and {found[1]} could be the split. Name the right one {split}.json.")
     return found[0] if found else None
-
-
-def _read_entities(source: Path, identifiers: list[str], cache_dir: Path | None) -> list[Photo]:
-    """Parsing all 63,566 files is slow, so the records are kept until the files change."""
-    # Half a million new tuples would trigger full collections that find nothing.
-    gc.disable()
-    try:
-        stamp = flickr30k.annotations_stamp(source, identifiers) if cache_dir else None
-        if cache_dir is None or stamp is None:
-            return flickr30k.read_photos(source, identifiers)
-        parsed = cache_dir / "annotations" / f"{digest([_PARSED_VERSION, stamp])}.json"
-        if parsed.is_file():
-            return [_photo(*fields) for fields in json.loads(parsed.read_bytes())]
-        photos = flickr30k.read_photos(source, identifiers)
-        write_json(parsed, photos)
-        return photos
-    finally:
-        gc.enable()
-
-
-def _photo(identifier: str, file: str, width: float, height: float, captions: list) -> Photo:
-    return Photo(identifier, file, width, height, tuple([_caption(*fields) for fields in captions]))
-
-
-def _caption(number: int, text: str, phrases: list) -> Caption:
-    parsed = [Phrase(tuple(span), tuple(map(tuple, boxes)), tuple(types)) for span, boxes, types in phrases]
-    return Caption(number, text, tuple(parsed))

@@ -43,7 +43,7 @@ def head_word(phrase: str) -> str:
     return words[-1] if words else phrase
 
 
-def commonest_head_words(phrases: Iterable[str], count: int) -> list[str]:
+def commonest_head_words(phrases: Iterable[str], count: int | None = None) -> list[str]:
     counts: Counter[str] = Counter()
     for phrase, times in Counter(phrases).items():
         counts[head_word(phrase)] += times

@@ -1,13 +1,16 @@
 import shutil
 import zipfile
 from collections import Counter
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from grounding import GroundingError
+from grounding.data.examples import chained
 from grounding.data.flickr30k import parse_sentence
+from grounding.data.listing import list_split
 from grounding.data.splits import Corpus
 from tests.support import write_entities
 
@@ -17,8 +20,8 @@ SENTENCES = (
 OBJECTS = [([1], (1, 2, 30, 40)), ([1, 2], (50, 50, 90, 90)), ([3], None)]
 
 
-def read(root, cache=None):
-    return Corpus.at("flickr30k", root).read("val", cache)
+def read(root):
+    return Corpus.at("flickr30k", root).read("val")
 
 
 @pytest.fixture
@@ -87,9 +90,17 @@ def test_zipped_or_unzipped_anywhere(root, layout):
 
 
 def test_a_changed_annotation_is_read_again(root, tmp_path):
-    assert read(root, tmp_path) == read(root, tmp_path) == read(root)
+    def listed(unboxed=False):
+        return list_split(Corpus.at("flickr30k", root), "val", tmp_path, unboxed)
+
+    fresh = listed()
+    with mock.patch.object(Corpus, "read", side_effect=AssertionError):
+        assert listed() == fresh
+    assert (fresh.photos[0].unpack(), fresh.boxed_phrases, fresh.head_words) == (chained(read(root)[0]), 2, ["dog"])
     write_entities(root, SENTENCES.replace("dog", "cat"), OBJECTS, name="8251604257")
-    assert read(root, tmp_path)[0].captions[0].text == "a cat chases a cat ."
+    assert listed().photos[0].unpack().captions[0].text == "a cat chases a cat ."
+    write_entities(root, SENTENCES.replace("dog", "cat"), OBJECTS[:1], name="8251604257")
+    assert [len(listed(unboxed).photos[0].unpack().captions[0].phrases) for unboxed in (False, True)] == [1, 2]
 
 
 @pytest.mark.parametrize(
