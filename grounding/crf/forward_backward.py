@@ -49,13 +49,13 @@ def normalise(scores: Tensor) -> tuple[Tensor, Tensor]:
 
 def _safe_totals(totals: Tensor) -> Tensor:
     """Weights shifted by their maximum sum to 1 or more, or to 0 where all is forbidden. Only that 0 is replaced."""
-    return totals.masked_fill(totals == 0, 1)
+    return totals.clamp_min(0.5)
 
 
 def extend(chain: Potentials, position: int, prefix: Tensor, out: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Add τ into `position` to the [B, K] scores of the position before. Also gives each column's maximum."""
     assert chain.transitions is not None
-    scores = torch.add(chain.transitions[:, position - 1], prefix[:, :, None], out=out)
+    scores = torch.add(chain.transitions.select(1, position - 1), prefix.unsqueeze(2), out=out)
     if not chain.padded:
         return scores, scores.detach().amax(1)
     if scores.is_cpu and (peak := scores.detach().amax(1)).lt(torch.inf).all():
@@ -98,15 +98,15 @@ def _plain(chain: Potentials, buffers: Sequence[Tensor | None]) -> Forward | Non
 
 def _shifted(chain: Potentials, buffers: Sequence[Tensor | None]) -> Forward:
     first, *later = chain.emissions.unbind(1)
-    levels = [first.detach().amax(1, keepdim=True)]
-    alphas, weights, totals = [first - _finite(levels[0])], [], []
+    levels = [_finite(first.detach().amax(1, keepdim=True))]
+    alphas, weights, totals = [first - levels[0]], [], []
     for position, (emissions, out) in enumerate(zip(later, buffers, strict=True), 1):
         scores, peak = extend(chain, position, alphas[-1], out)
-        weights.append(scores.sub_(_finite(peak)[:, None, :]).exp_())
+        weights.append(scores.sub_(_finite(peak).unsqueeze(1)).exp_())
         totals.append(_safe_totals(weights[-1].sum(1)))
         alpha = totals[-1].log() + peak + emissions
-        levels.append(alpha.detach().amax(1, keepdim=True))
-        alphas.append(alpha - _finite(levels[-1]))
+        levels.append(_finite(alpha.detach().amax(1, keepdim=True)))
+        alphas.append(alpha - levels[-1])
     final, log_total = normalise(chain.at_last(alphas))
     log_partition = chain.zero_padding(torch.cat(levels, 1)).sum(1) + log_total
     return Forward(log_partition, final, weights, totals)

@@ -62,9 +62,14 @@ class Potentials:
         """Of a [B, K] for each position, each chain's last. An empty chain gets zeros."""
         return values[-1] if self.lengths is None else torch.stack(values, 1).where(self.last[:, :, None], 0).sum(1)
 
+    @cached_property
+    def _unused_rows(self) -> tuple[Tensor, ...]:
+        return (~(self.active[:, :, None] & self.labels[:, None, :])).unsqueeze(3).unbind(1)
+
     def unused_pairs(self, position: int) -> Tensor:
-        """[B, K, K], True at the entries of τ into `position` that are padding."""
-        return ~((self.labels & self.active[:, position, None])[:, :, None] & self.labels[:, None, :])
+        """[B, K, K] or [B, K, 1], True at the entries of τ into `position` that are padding."""
+        rows = self._unused_rows[position]
+        return rows if self.label_mask is None else rows | rows.mT
 
 
 def require_within(values: Tensor, low: float, high: float, message: str) -> None:

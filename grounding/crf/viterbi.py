@@ -44,7 +44,7 @@ def best_paths(chain: Potentials, k: int) -> tuple[Tensor, Tensor]:
     pointers = []
     for position in range(1, positions):
         edge = best.new_zeros(()) if chain.transitions is None else chain.transitions[:, position - 1]
-        edge = torch.where(chain.unused_pairs(position), -torch.inf, edge)
+        edge = torch.where(chain.unused_pairs(position), -torch.inf, edge).expand(-1, -1, count)
         scores, pointer = (edge.mT[:, :, :, None] + best[:, None]).flatten(2).topk(k, 2)
         best = torch.where(chain.active[:, position, None, None], scores + chain.emissions[:, position, :, None], best)
         pointers.append(pointer.flatten(1))
