@@ -15,21 +15,21 @@ class RivalAttention(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        value_size = width // _HEADS
+        key_size = max(value_size // 2, 1)
+        self.sizes = [key_size] * 2 * _HEADS + [value_size] * _HEADS
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, sum(self.sizes)))
         self.overlap_weights = nn.Parameter(torch.tensor([[4.0, 0.0, 0.0], [-2.0, 0.0, 2.0]]))
-        self.merge = nn.Linear(width, width)
-        self.refine = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
 
     def forward(self, fused: Tensor, overlap: Tensor, mask: Tensor) -> Tensor:
         # Each head multiplies slices of one projection where they lie. An axis of heads would cost copies both ways.
-        parts = self.project(fused).chunk(3 * _HEADS, 2)
+        parts = self.project(fused).split(self.sizes, 2)
         biases = (self.overlap_weights @ overlap.flatten(1)).view(_HEADS, *overlap.shape[1:])
         heads = []
         for head, bias in enumerate(biases + mask.float().log()[:, None, :]):
             query, key, value = parts[head::_HEADS]
             heads.append((query @ key.mT).mul_(query.shape[2] ** -0.5).add_(bias).softmax(2) @ value)
-        fused = fused + self.merge(torch.cat(heads, 2))
-        return fused + self.refine(fused)
+        return (fused + torch.cat(heads, 2)).relu_()
 
 
 class Emissions(nn.Module):
