@@ -25,10 +25,9 @@ def test_the_random_cache_trains_with_nothing_left_to_extract(tmp_path, monkeypa
     root = write_scenes(tmp_path, {"train": 1, "val": 1, "test": 1})
     real = own_data(tmp_path / "cache", "flickr30k", root, "test=false")
     command("train", *real, f"output_dir={tmp_path}/real")
-    scale.fill(RunFolder(tmp_path / "real").read_settings(), tmp_path / "random")
+    random = scale.fill(RunFolder(tmp_path / "real").read_settings(), tmp_path / "random")
     monkeypatch.delattr(OwlViT, "network")
-    random = [f"data.images={tmp_path}/random/images", f"cache_dir={tmp_path}/random"]
-    command("train", *real, *random, f"output_dir={tmp_path}/run")
+    command("train", *real, *random, "logger.mode=offline", f"output_dir={tmp_path}/run")
     assert read_json(tmp_path / "run/metrics.json")["val"]["merged"]["ceiling"]["all"] == 1
     entry = next((tmp_path / "cache/regions").glob("*/*.safetensors"))
     assert {path.stat().st_size for path in (tmp_path / "random/regions").glob("*/*.safetensors")} == {

@@ -27,14 +27,15 @@ from grounding.settings import Settings
 
 def measure(overrides: Sequence[str], settings: Settings, scratch: Path) -> Iterator[str]:
     """`overrides` and `settings` describe the small set. `scratch` takes 40 GB, and can be used again."""
-    fill(settings, scratch)
-    full = [*overrides, "data.splits=null", f"data.images={scratch}/images", f"cache_dir={scratch}"]
+    full = [*overrides, *fill(settings, scratch)]
     starts = {name: _first_step(own) for name, own in (("scenes", []), ("full", full))}
     yield f"Seconds through the first batch: {starts['full']:.1f} on the full set, {starts['scenes']:.1f} on the scenes"
-    small, large = last_epoch(overrides, 2), last_epoch(full, 1)
-    yield f"An epoch of the small set: {small}"
+    before, large, after = last_epoch(overrides, 2), last_epoch(full, 1), last_epoch(overrides, 2)
+    yield f"An epoch of the small set: {before}"
     yield f"An epoch of the full set: {large}"
-    yield f"Time a caption, full over small: {small.captions_per_second / large.captions_per_second:.2f}"
+    yield f"The small set again: {after}"
+    small = (before.captions_per_second + after.captions_per_second) / 2
+    yield f"Time a caption, full over small: {small / large.captions_per_second:.2f}"
 
 
 def _first_step(overrides: Sequence[str]) -> float:
@@ -44,8 +45,8 @@ def _first_step(overrides: Sequence[str]) -> float:
         return min(watch_training([*brief, f"output_dir={folder}/{turn}"]).first_epoch for turn in range(3))
 
 
-def fill(settings: Settings, scratch: Path) -> None:
-    """Write what `prepare` would, in the shapes of a real example, without running a network."""
+def fill(settings: Settings, scratch: Path) -> list[str]:
+    """Write what `prepare` would, in the shapes of real examples, and give the overrides that train on it."""
     small = pipeline.prepare(settings, ["val"]).splits["val"]
     text_size = small[0].sizes.text
     corpus = Corpus.at("flickr30k", Path(str(settings.data.root)), scratch / "images")
@@ -84,6 +85,8 @@ def fill(settings: Settings, scratch: Path) -> None:
         chunk=256,
         label="Candidates",
     )
+    # The image files are only names, so none can be logged.
+    return ["data.splits=null", f"data.images='{corpus.images}'", f"cache_dir='{scratch}'", "logger.examples=0"]
 
 
 def _candidates(photo: Photo, real: Examples) -> Tensors:

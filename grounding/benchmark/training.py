@@ -1,5 +1,6 @@
 """The speed of a training epoch beside a plain step of the authors' size."""
 
+import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from grounding.run_folder import RunFolder
 from grounding.settings import Settings
 
 _AUTHORS_FEATURES = 2048
+_TURNS = 3
 
 
 class Epoch(NamedTuple):
@@ -60,9 +62,12 @@ def _plain_step(paper: Settings, feature_size: int | None) -> float:
 
 
 def speed(overrides: Sequence[str], paper: Settings) -> Iterator[str]:
-    epoch = last_epoch(overrides, 2)
+    """Epochs and plain steps take turns, and the medians are compared."""
+    sizes = {"our features": None, f"the authors' {_AUTHORS_FEATURES} features": _AUTHORS_FEATURES}
+    turns = [(last_epoch(overrides, 2), *(_plain_step(paper, size) for size in sizes.values())) for _ in range(_TURNS)]
+    epochs, *steps = zip(*turns, strict=True)
+    epoch = Epoch(*map(statistics.median, zip(*epochs, strict=True)))
     yield f"An epoch of the default model: {epoch}"
-    for name, size in (("our features", None), (f"the authors' {_AUTHORS_FEATURES} features", _AUTHORS_FEATURES)):
-        plain = _plain_step(paper, size)
+    for name, plain in zip(sizes, map(statistics.median, steps), strict=True):
         ratio = epoch.captions_per_second / plain
         yield f"A plain model=paper step, 100 regions with {name}: {plain:.1f} captions a second: {ratio:.1f} times"
