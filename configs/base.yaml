@@ -20,7 +20,7 @@ data:
   splits: null # null: <root>
   batch_size: 16
   batch_unit: images # images, each with all its captions | captions
-  workers: 0 # loader processes
+  workers: 0 # loader processes; 0: one thread reads ahead
   unboxed_in_chain: false # evaluate with the phrases that have no box in the chain too, as prediction must
 
 regions:

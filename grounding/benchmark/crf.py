@@ -79,7 +79,7 @@ def growth() -> Iterator[str]:
     series = {"T": [(4, positions, 1000) for positions in (5, 10, 20, 40)]}
     series["K"] = [(4, 40, labels) for labels in (250, 500, 750, 1000)]
     for axis, (name, sizes) in enumerate(series.items(), 1):
-        seconds = [race({"ours": partial(_with_gradient, _our_loss, _problem(*size))}, 3)["ours"] for size in sizes]
+        seconds = [race({"ours": partial(_with_gradient, _our_loss, _problem(*size))}, 7)["ours"] for size in sizes]
         slope = np.polyfit(np.log([size[axis] for size in sizes]), np.log(seconds), 1)[0]
         times = ", ".join(f"{size} {1e3 * time:.0f} ms" for size, time in zip(sizes, seconds, strict=True))
         yield f"Loss and gradient over {name}: {times}; slope {slope:.2f}"

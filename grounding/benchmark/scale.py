@@ -26,7 +26,7 @@ from grounding.settings import Settings
 
 
 def measure(overrides: Sequence[str], settings: Settings, scratch: Path) -> Iterator[str]:
-    """`overrides` and `settings` describe the small set. `scratch` takes 40 GB, and can be used again."""
+    """`overrides` and `settings` describe the small set. `scratch` takes 45 GB, and can be used again."""
     full = [*overrides, *fill(settings, scratch)]
     starts = {name: _first_step(own) for name, own in (("scenes", []), ("full", full))}
     yield f"Seconds through the first batch: {starts['full']:.1f} on the full set, {starts['scenes']:.1f} on the scenes"

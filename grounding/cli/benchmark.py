@@ -13,7 +13,8 @@ from grounding.cli.console import console
 from grounding.errors import GroundingError
 from grounding.settings import Settings
 
-_PARTS = ("crf", "growth", "extraction", "training", "scale")
+# Growth comes first: memory that another part had freed would spare only its smaller sizes their page faults.
+_PARTS = ("growth", "crf", "extraction", "training", "scale")
 _EXTRACTED_IMAGES = 16
 
 
@@ -22,7 +23,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(_PARTS)} (default: those that the flags allow)")
     parser.add_argument("--root", type=Path, help="Flickr30k Entities, for extraction, training and scale")
     parser.add_argument("--splits", type=Path, help="the split lists of a subset to train on")
-    parser.add_argument("--scratch", type=Path, help="a folder for the 40 GB that scale writes")
+    parser.add_argument("--scratch", type=Path, help="a folder for the 45 GB that scale writes")
     arguments = parser.parse_args()
     possible = _PARTS[: 2 if not arguments.root else 4 if not arguments.scratch else 5]
     for part in arguments.parts:
@@ -33,7 +34,7 @@ def main() -> None:
         import torch
 
         print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {platform.machine()}")
-        for part in arguments.parts or possible:
+        for part in sorted(arguments.parts or possible, key=_PARTS.index):
             for line in _run(part, arguments):
                 print(line, flush=True)
 

@@ -39,7 +39,10 @@ class Int8Linear:
         weight, self.bias = self._rotated(weight), bias
         self.scales = weight.abs().amax(1).clamp_min(1e-12) / _WEIGHT_RANGE
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
-        self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
+        rounded = (weight / self.scales[:, None]).round()
+        self.packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
+        # What the inputs' zero point adds. Told of that point, the kernel would sum the weights again on each call.
+        self.offsets = -_INPUT_ZERO * rounded.sum(1) * self.scales
 
     def _rotated(self, rows: Tensor) -> Tensor:
         return (rows.reshape(-1, len(self.rotation)) @ self.rotation).view(rows.shape)
@@ -50,7 +53,7 @@ class Int8Linear:
         # The conversion truncates, so half a step makes it round. It is several times quicker by way of int16.
         rounded = tokens.mul_(1 / step).add_(_INPUT_ZERO + 0.5).to(torch.int16).to(torch.uint8)
         product = torch.ops.onednn.qlinear_pointwise(
-            rounded, 1.0, _INPUT_ZERO, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
+            rounded, 1.0, 0, self.packed, self.scales, self.zeros, self.offsets, 1.0, 0, torch.float32, "none", [], ""
         )
         return torch.addcmul(self.bias, product, step, out=product)
 
@@ -76,6 +79,18 @@ class Int8Layer(nn.Module):
         return self.narrow(functional.silu(self.widen(self.norms[1](tokens)), inplace=True)).add_(tokens)
 
 
+class Patches(nn.Module):
+    """The patch convolution as one matrix product, which is quicker. In int8 it would quadruple the error."""
+
+    def __init__(self, exact: nn.Conv2d) -> None:
+        super().__init__()
+        self.weight, self.side = exact.weight, exact.kernel_size[0]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        patches = pixels.unfold(2, self.side, self.side).unfold(3, self.side, self.side).movedim(1, 3).flatten(3)
+        return functional.linear(patches, self.weight.flatten(1)).movedim(3, 1)
+
+
 @torch.no_grad()
 def quantise(vision_model: Any) -> None:
     """Replace the layers of an OWL-ViT's image encoder."""
@@ -84,4 +99,5 @@ def quantise(vision_model: Any) -> None:
         raise GroundingError("regions.int8 runs on an x86 CPU only. Leave it off, or set trainer.accelerator=cpu.")
     if (activation := vision_model.config.hidden_act) != "quick_gelu":
         raise GroundingError(f"regions.int8 needs a detector with quick_gelu, not {activation}. Leave it off.")
+    vision_model.embeddings.patch_embedding = Patches(vision_model.embeddings.patch_embedding)
     vision_model.encoder.layers = nn.ModuleList(map(Int8Layer, vision_model.encoder.layers))

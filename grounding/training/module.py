@@ -59,6 +59,10 @@ class GroundingModule(LightningModule):
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        # Lightning would walk the whole batch only to leave it where it is.
+        return batch if device.type == "cpu" else super().transfer_batch_to_device(batch, device, dataloader_idx)
+
     def on_train_epoch_start(self) -> None:
         # Dropout then depends on the epoch, and not on whether the run was interrupted before it.
         sequence = np.random.SeedSequence([self.settings.seed, self.current_epoch, self.global_rank])

@@ -37,6 +37,14 @@ def test_the_layers_add_what_the_exact_ones_do():
     assert 0 < error(model.encoder(inputs_embeds=tokens).last_hidden_state - tokens, wanted) < 0.04
 
 
+@torch.no_grad()
+def test_the_patches_are_embedded_as_before():
+    model, pixels = encoder(), torch.randn(2, 3, 32, 32)
+    wanted = model.embeddings(pixels)
+    quantise(model)
+    torch.testing.assert_close(model.embeddings(pixels), wanted)
+
+
 def test_another_activation_is_refused():
     with pytest.raises(GroundingError, match="quick_gelu"):
         quantise(encoder(hidden_act="relu"))
