@@ -29,12 +29,14 @@ class _Partition(torch.autograd.Function):
     def forward(ctx: Any, *inputs: Any) -> Tensor:
         ctx.save_for_backward(*inputs)
         emissions, transitions, lengths, label_mask, targets = inputs
+        if targets is not None:
+            # This comes first, so that what it allocates is free again before the buffer is made.
+            ctx.pairs = target_pairs(targets, transitions)
+            # As in `expectation`, nansum makes 0 · ∞ count as zero.
+            expected = (targets * emissions).nansum((1, 2)).add_(ctx.pairs.expectation(transitions))
         ctx.work = _, _, passed = _buffered_forward(Potentials(emissions, transitions, lengths, label_mask))
         if targets is None:
             return passed.log_partition.clone()
-        ctx.pairs = target_pairs(targets, transitions)
-        # As in `expectation`, nansum makes 0 · ∞ count as zero.
-        expected = (targets * emissions).nansum((1, 2)).add_(ctx.pairs.expectation(transitions))
         # With every path forbidden both are -inf, and the clamp makes their difference +inf.
         return passed.log_partition.clamp_min(torch.finfo(expected.dtype).min).sub_(expected)
 
