@@ -1,7 +1,7 @@
 """OWL-ViT, frozen: the boxes and features of an image, and the queries that score them against text."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -66,7 +66,9 @@ class OwlViT:
 
     @torch.no_grad()
     def extract(self, images: Sequence[Image.Image]) -> list[Regions]:
-        grid = self.network.image_embedder(self._pixels(images))[0]
+        tensors = [pil_to_tensor(image) for image in images]
+        pixels = self.processor(images=tensors, return_tensors="pt", input_data_format="channels_first").pixel_values
+        grid = self.network.image_embedder(pixels.to(self.device))[0]
         features = grid.flatten(1, 2)
         boxes = box_convert(self.network.box_predictor(features, grid), "cxcywh", "xyxy").clamp(0, 1)
         # The logit is (cosine + shift) * scale. All of it that does not depend on the text folds into two numbers.
@@ -94,12 +96,6 @@ class OwlViT:
             weights = torch.cat([projection.weight, projection.bias[:, None]], 1)
             self._queries.update(zip(batch, (torch.nn.functional.normalize(embedded) @ weights).cpu(), strict=True))
         return torch.stack([self._queries[text] for text in texts])
-
-    def _pixels(self, images: Sequence[Image.Image]) -> Tensor:
-        """The CPU resizes, so that every device sees the same bytes. They become floats once they have moved."""
-        process = partial(self.processor, return_tensors="pt", input_data_format="channels_first")
-        resized = process(images=list(map(pil_to_tensor, images)), do_rescale=False, do_normalize=False).pixel_values
-        return process(images=resized.to(self.device), do_resize=False).pixel_values
 
     def _kept(self, regions: Regions) -> Regions:
         if self.keep is None:
