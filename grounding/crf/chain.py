@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from grounding.crf.forward_backward import backward, forward, normalise
 from grounding.crf.partition import partition_less_score
@@ -121,15 +122,16 @@ class ChainCRF:
     def _score(self, paths: Tensor) -> Tensor:
         """[B, N] scores of [B, N, T] paths."""
         chain = self.potentials
-        chains = torch.arange(len(paths), device=paths.device)[:, None, None]
-        positions = torch.arange(paths.shape[2], device=paths.device)
-        active = chain.active[:, None, :]
-        score = chain.emissions[chains, positions, paths].masked_fill(~active, 0).sum(2)
-        if chain.transitions is None:
-            return score
-        edges = chain.transitions[chains, positions[:-1], paths[:, :, :-1], paths[:, :, 1:]]
-        real = active & chain.labels[chains, paths]
-        return score + edges.masked_fill(~(real[:, :, :-1] & real[:, :, 1:]), 0).sum(2)
+        labels = paths.mT
+        scores = chain.emissions.gather(2, labels)
+        if chain.transitions is not None:
+            pairs = labels[:, :-1] * self.shape[2] + labels[:, 1:]
+            edges = chain.transitions.flatten(2).gather(2, pairs)
+            if chain.label_mask is not None:
+                real = chain.label_mask.gather(1, labels.flatten(1)).view_as(labels)
+                edges = edges.where(real[:, :-1] & real[:, 1:], 0)
+            scores = scores + functional.pad(edges, (0, 0, 1, 0))
+        return chain.zero_padding(scores).sum(1)
 
     def _padded(self, paths: Tensor) -> Tensor:
         return paths.masked_fill(~self.potentials.active[:, None, :], -1)[:, :, : self.shape[1]]
