@@ -1,4 +1,4 @@
-"""q_{t-1} ⊗ q_t, the target's mass on each pair of labels, without a tensor the size of τ to hold it.
+"""q_{t-1} ⊗ q_t, the target's mass on each pair of labels, kept in a form far smaller than τ.
 
 Zero mass on -inf, or on padding, gives NaN, which nansum leaves out. A NaN among the real scores still shows in log Z.
 """

@@ -41,7 +41,7 @@ class Int8Linear:
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
         rounded = (weight / self.scales[:, None]).round()
         self.packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
-        # What the inputs' zero point adds. Told of that point, the kernel would sum the weights again on each call.
+        # These cancel the inputs' zero point, which is quicker than leaving that to the kernel.
         self.offsets = -_INPUT_ZERO * rounded.sum(1) * self.scales
 
     def _rotated(self, rows: Tensor) -> Tensor:
