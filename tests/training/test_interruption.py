@@ -97,9 +97,9 @@ def test_a_moved_run_resumes_with_its_order_its_best_score_and_its_wandb_id(tiny
     resumed, unbroken = torch.load(moved.last), torch.load(RunFolder(run).last)
     torch.testing.assert_close(resumed["state_dict"], unbroken["state_dict"], atol=0, rtol=0)
     assert resumed["callbacks"] == unbroken["callbacks"]
-    assert {path.name.split("-")[-1] for path in moved.path.glob("wandb/offline-run-*")} == {
-        moved.read_settings().logger.id
-    }
+    # The folders' names depend on the clock: two starts in one second get a suffix.
+    starts = [path.name for path in moved.path.glob("wandb/offline-run-*/*.wandb")]
+    assert starts == [f"run-{moved.read_settings().logger.id}.wandb"] * 2
 
 
 def test_two_runs_start_together_on_one_empty_cache(tmp_path):
