@@ -40,9 +40,7 @@ def test_the_crf_agrees_under_autocast_and_never_waits(problem):
     with refusing_to_wait(), torch.autocast("cuda", torch.bfloat16):
         values, gradients = everything(ChainCRF(*moved, **problem.masks), moved, targets)
     expected, expected_gradients = everything(problem.crf, scores, problem.targets)
-    if expected[0].isfinite().all():
-        values, expected = [*values, *gradients], [*expected, *expected_gradients]
-    for found, wanted in zip(values, expected, strict=True):
+    for found, wanted in zip([*values, *gradients], [*expected, *expected_gradients], strict=True):
         assert found.flatten().tolist() == problem.near(wanted.flatten().tolist())
 
 

@@ -36,7 +36,8 @@ def soft_label_loss(crf: ChainCRF, targets: Tensor) -> Tensor:
     if chain.transitions is not None:
         return partition_less_score(chain, targets) + negative_entropy
     expected = (targets * chain.emissions.masked_fill(targets == 0, 0)).sum((1, 2))
-    return (crf.log_partition() - expected + negative_entropy).masked_fill(expected.isneginf(), torch.inf)
+    # With every path forbidden both are -inf, and the clamp makes their difference +inf.
+    return crf.log_partition().clamp_min(torch.finfo(expected.dtype).min) - expected + negative_entropy
 
 
 def _distributions(chain: Potentials, targets: Tensor) -> Tensor:

@@ -78,7 +78,7 @@ def test_loss_is_the_kl_and_its_gradient_is_p_less_q(problem):
     targets = problem.targets.tolist()
     expected = [truth.kl_from(q) for truth, q in zip(problem.truths, targets, strict=True)]
     assert losses.tolist() == problem.near(expected)
-    if math.inf in expected or problem.emissions.shape[1] == 0:
+    if problem.emissions.shape[1] == 0:
         return
 
     upstream = torch.arange(1, len(losses) + 1, dtype=losses.dtype) / len(losses)

@@ -122,6 +122,17 @@ def test_few_and_many_good_labels_agree_with_autograd(good):
     torch.testing.assert_close(*(torch.autograd.grad(loss @ torch.tensor([1, 3]).double(), scores) for loss in losses))
 
 
+@pytest.mark.parametrize("transitions", [None, torch.zeros(2, 2)])
+@pytest.mark.parametrize(
+    ("first", "gradient"), [([0, -math.inf], [[0.5, -0.5], [-0.5, 0.5]]), ([-math.inf] * 2, [[-0.5, -0.5], [-1, 0]])]
+)
+def test_mass_on_a_forbidden_label_costs_infinity_with_the_gradient_p_less_q(transitions, first, gradient):
+    emissions = torch.tensor([[first, [0, 0]]], requires_grad=True)
+    loss = soft_label_loss(ChainCRF(emissions, transitions), torch.tensor([[[0.5, 0.5], [1, 0]]]))
+    assert loss.item() == math.inf
+    torch.testing.assert_close(torch.autograd.grad(loss, emissions)[0], torch.tensor([gradient]))
+
+
 def test_mass_on_a_forbidden_transition_costs_infinity():
     crf = ChainCRF(torch.zeros(2, 2, 2), torch.tensor([[0, -math.inf], [0, 0]]))
     targets = torch.tensor([[[1, 0], [1 - 1e-6, 1e-6]], [[1.0, 0], [1, 0]]])
