@@ -43,11 +43,11 @@ def head_word(phrase: str) -> str:
     return words[-1] if words else phrase
 
 
-def commonest_head_words(phrases: Iterable[str], count: int | None = None) -> list[str]:
+def commonest_head_words(phrases: Iterable[str]) -> list[str]:
     counts: Counter[str] = Counter()
     for phrase, times in Counter(phrases).items():
         counts[head_word(phrase)] += times
-    return sorted(counts, key=lambda word: (-counts[word], word))[:count]
+    return sorted(counts, key=lambda word: (-counts[word], word))
 
 
 def every_region(regions: Regions, phrases: int) -> Candidates:

@@ -52,8 +52,4 @@ def test_each_phrase_gets_its_own_boxes_and_the_box_around_two():
 
 
 def test_head_words():
-    assert commonest_head_words(["A Dog", "the big dog", "two t-shirts", "a cat", "dog."], 3) == [
-        "dog",
-        "cat",
-        "t-shirts",
-    ]
+    assert commonest_head_words(["A Dog", "the big dog", "two t-shirts", "a cat", "dog."]) == ["dog", "cat", "t-shirts"]
