@@ -8,8 +8,8 @@ from grounding.crf.potentials import Potentials
 
 
 def column(matrices: Tensor, labels: Tensor) -> Tensor:
-    """[B, N, K]: the columns of [B, K, K] that [B, N] labels choose."""
-    return matrices.mT.gather(1, labels[:, :, None].expand(-1, -1, matrices.shape[1]))
+    """[B, N, K]: the columns of [B, K, K] that [B, N] labels choose. Indexing is quicker here than a gather."""
+    return matrices[torch.arange(len(labels), device=labels.device)[:, None], :, labels]
 
 
 @torch.no_grad()
