@@ -1,19 +1,22 @@
 """Phrase grounding with the Soft-Label Chain CRF (Liu and Hockenmaier, 2019)."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from grounding.errors import GroundingError
 
 if TYPE_CHECKING:
-    from grounding.predictor import Predictor
+    from grounding.prediction.picture import draw
+    from grounding.prediction.predictor import Predictor
 
-__all__ = ["GroundingError", "Predictor"]
+__version__ = "2.0.0"
+__all__ = ["GroundingError", "Predictor", "__version__", "draw"]
+
+# Imported on demand, so that `grounding.crf` and the light commands do not pay for transformers.
+_HOMES = {"Predictor": "grounding.prediction.predictor", "draw": "grounding.prediction.picture"}
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on demand, so that `grounding.crf` and the light commands do not pay for transformers.
-    if name == "Predictor":
-        from grounding.predictor import Predictor
-
-        return Predictor
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -77,7 +77,7 @@ def tsv_row(name, width, height, boxes, features, columns=6):
 
 def scene_features(scenes):
     """The scenes' regions as another program would hold them: (id, width, height, pixel boxes, features)."""
-    from grounding.images import read_image
+    from grounding.io.images import read_image
     from grounding.regions.shapes import ShapeExtractor
 
     for path in sorted((scenes / "flickr30k-images").glob("*.jpg")):

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from grounding.boxes import apply_offsets, enclosing, encode_offsets, iou, overlaps, pair_features
+from grounding.structures.boxes import apply_offsets, enclosing, encode_offsets, iou, overlaps, pair_features
 
 boxes = st.builds(
     lambda x, y, width, height: (x, y, x + width, y + height), *[st.integers(0, 30)] * 2, *[st.integers(1, 30)] * 2

@@ -7,8 +7,8 @@ import torch
 from hypothesis import given, settings
 
 from grounding.crf import ChainCRF, soft_label_loss
-from grounding.images import read_image
-from grounding.regions.owlvit import OwlViT
+from grounding.io.images import read_image
+from grounding.regions.owl import Owl
 from tests.crf.problems import problems
 from tests.support import command, read_json
 
@@ -46,7 +46,7 @@ def test_the_crf_agrees_under_autocast_and_never_waits(problem):
 
 def test_batched_extraction_fills_the_same_store(scenes):
     images = [read_image(scenes / f"flickr30k-images/val-{number}.jpg") for number in range(3)]
-    cpu, cuda = (OwlViT("google/owlvit-base-patch32", device=device) for device in ("cpu", "cuda"))
+    cpu, cuda = (Owl("google/owlvit-base-patch32", device=device) for device in ("cpu", "cuda"))
     assert cpu.settings == cuda.settings
     found, wanted = cuda.extract(images)[2], cpu.extract(images[2:])[0]
     torch.testing.assert_close(found.features, wanted.features, atol=1e-3, rtol=2e-3)

@@ -1,12 +1,14 @@
+import io
 import struct
 import zlib
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from grounding import GroundingError
-from grounding.images import read_image, read_size
+from grounding.io.images import load_image, read_image, read_size
 
 
 @pytest.mark.parametrize(
@@ -51,3 +53,70 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
     (tmp_path / "huge.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT"))
     with pytest.raises(GroundingError, match="150,000,000"):
         read_image(tmp_path / "huge.png")
+
+
+RAMP = np.arange(0, 256, 5).repeat(4).reshape(-1, 4)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        RAMP / np.float32(255),
+        RAMP.astype("f4"),
+        RAMP.astype("i4"),
+        RAMP.astype("i4") * 257,
+        RAMP.astype("i4") * 2**23,
+        RAMP.astype("f4") / 127.5 - 1,
+    ],
+    ids=["float to 1", "float to 255", "int to 255", "int to 65535", "int to 2^31", "float from -1"],
+)
+def test_wide_tiffs_are_not_read_as_black(tmp_path, values):
+    Image.fromarray(values.astype("f4") if values.dtype.kind == "f" else values).save(tmp_path / "wide.tif")
+    assert np.array_equal(np.asarray(read_image(tmp_path / "wide.tif"))[:, :, 0], RAMP)
+
+
+def test_a_photo_in_memory_is_the_photo_in_its_file(scenes):
+    path = scenes / "flickr30k-images/val-0.jpg"
+    wanted = np.array(read_image(path))
+    tensor = torch.from_numpy(wanted).permute(2, 0, 1)
+    with path.open("rb") as file:
+        forms = [
+            str(path),
+            Image.open(path),
+            wanted,
+            wanted / 255,
+            tensor,
+            tensor[None] / 255,
+            path.read_bytes(),
+            file,
+            file,
+        ]
+        for form in forms:
+            assert np.array_equal(np.asarray(load_image(form)), wanted)
+
+
+@pytest.mark.parametrize(
+    ("form", "message"),
+    [
+        (np.zeros((5, 6, 7)), "not one photo"),
+        (np.zeros(3), "not one photo"),
+        (None, "NoneType"),
+        (b"text", "no known format"),
+        (io.StringIO(), '"rb"'),
+        ("~photo.jpg", "~photo.jpg does not exist"),
+    ],
+    ids=range(6),
+)
+def test_what_is_not_a_photo_is_named(form, message):
+    with pytest.raises(GroundingError, match=message):
+        load_image(form)
+
+
+def test_heic_is_read_or_its_extra_is_named(tmp_path, monkeypatch):
+    pytest.importorskip("pillow_heif")
+    Image.new("RGB", (64, 32), (200, 30, 30)).save(tmp_path / "phone.heic")
+    assert read_image(tmp_path / "phone.heic").getpixel((5, 5)) == pytest.approx((200, 30, 30), abs=6)
+    monkeypatch.delitem(Image.OPEN, "HEIF")
+    monkeypatch.setattr(Image, "ID", [name for name in Image.ID if name != "HEIF"])
+    with pytest.raises(GroundingError, match=r"\[heic\]"):
+        read_image(tmp_path / "phone.heic")

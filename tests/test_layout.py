@@ -4,11 +4,16 @@ from tests.support import REPOSITORY, script
 
 # Each part may import only from itself and from the parts after it.
 LAYERS = [
-    *("cli", "benchmark", "training", "picture", "predictor", "pipeline", "evaluation", "run_folder", "checkpoint"),
-    *("settings", "data", "model", "regions", "crf", "batch", "boxes"),
-    *("weight_files", "cache", "images", "hub", "files", "limits", "errors"),
+    *("predictor", "cli", "demo", "benchmark", "training", "prediction", "evaluation", "runs", "data", "model"),
+    *("regions", "structures", "io", "crf", "errors", "__version__"),
 ]
-OWNERS = {"hydra": "cli", "omegaconf": "cli", "pytorch_lightning": "training", "wandb": "training"}
+OWNERS = {
+    "hydra": ("cli", "runs"),
+    "omegaconf": ("cli", "runs"),
+    "pytorch_lightning": ("training",),
+    "wandb": ("training",),
+    "gradio": ("demo",),
+}
 
 
 def imports():
@@ -26,18 +31,21 @@ def test_imports_run_downward():
         if package == "grounding" and part != "__init__":
             assert LAYERS.index(rest[0]) >= LAYERS.index(part), f"{part} imports {rest[0]}"
             assert part != "crf" or rest[0] == "crf"
-        assert OWNERS.get(package, part) == part, f"{part} imports {package}"
+        assert part in OWNERS.get(package, [part]), f"{part} imports {package}"
 
 
 def test_help_and_scoring_leave_the_heavy_libraries_alone(run, scenes):
-    helped = [[name, "--help"] for name in ("train", "prepare", "evaluate", "score", "compare", "predict", "report")]
+    helped = [
+        [name, "--help"]
+        for name in ("train", "prepare", "evaluate", "score", "compare", "predict", "report", "demo", "cache")
+    ]
     scored = ["score", str(run / "val_predictions.json"), "--root", str(scenes), "--split", "val"]
     result = script(
         "-c",
         "import contextlib, importlib, sys\n"
         f"for sys.argv in {[*helped, scored]}:\n"
         "    with contextlib.suppress(SystemExit): importlib.import_module('grounding.cli.' + sys.argv[0]).main()\n"
-        "print(sorted({'transformers', 'pytorch_lightning', 'wandb'} & sys.modules.keys()))",
+        "print(sorted({'transformers', 'pytorch_lightning', 'wandb', 'gradio'} & sys.modules.keys()))",
     )
     assert "Results on val" in result.stdout and "per_phrase" in result.stdout, result.stderr
     assert result.stdout.splitlines()[-1] == "[]"

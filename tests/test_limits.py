@@ -9,10 +9,10 @@ import os, resource, struct, sys, zipfile, zlib
 from pathlib import Path
 import numpy as np
 from grounding import GroundingError
-from grounding.data.marks import read_marks
-from grounding.data.splits import Corpus
-from grounding.images import read_image
-from grounding.regions.importers import read_features
+from grounding.prediction.marks import read_marks
+from grounding.data.readers import Flickr30k, JsonLines, Mdetr
+from grounding.io.images import read_image
+from grounding.regions.imported.layouts import read_features
 
 os.chdir(sys.argv[1])
 def archive(name, member):
@@ -33,8 +33,8 @@ in_use = int(Path("/proc/self/statm").read_text().split()[0]) * os.sysconf("SC_P
 resource.setrlimit(resource.RLIMIT_AS, (in_use + 300 * 2**20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 for attempt in [
-    lambda: Corpus.at("flickr30k", Path()).read("val"),
-    lambda: Corpus.at("jsonl", Path()).read("val"),
+    lambda: Flickr30k(Path()).read("val"),
+    lambda: JsonLines(Path()).read("val"),
     lambda: list(read_features(Path("1.npz"), fail)),
     lambda: list(read_features(Path("f.tsv"), fail)),
     lambda: read_image(Path("huge.pgm")),

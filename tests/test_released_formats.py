@@ -26,7 +26,7 @@ def first_boxes(path):
 
 @pytest.mark.parametrize("checkpoint", ["run/checkpoints/best.ckpt", "grounder.safetensors"])
 def test_a_checkpoint_and_a_store_give_the_boxes_that_they_gave(stored, checkpoint, monkeypatch):
-    monkeypatch.delattr(ShapeExtractor, "extract")
+    monkeypatch.setattr(ShapeExtractor, "extract", None)
     shutil.rmtree("data/flickr30k-images")
     command("evaluate", f"checkpoint={checkpoint}", "split=val", "cache_dir=cache", "output_dir=out")
     torch.testing.assert_close(

@@ -3,10 +3,12 @@
 model:
   architecture: zero_shot
   voting: false
+  absent_below: 0
 
 candidates:
   per_phrase: 0
   shared: 576
   nms: 1.0
   groups: false
+  descriptions: false
   head_words: 1

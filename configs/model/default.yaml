@@ -2,6 +2,8 @@ architecture: default
 width: 128
 dropout: 0.2
 attention_layers: 1 # among one phrase's candidates
+reads_caption: false # each phrase attends to the rest of its caption
+instances: true # also find each single thing that a phrase names
 labels: soft # soft | hard
 chain: true # false: no τ
 context: mlr # the text that τ reads: none | m | mlr | mlrg
@@ -10,3 +12,4 @@ regression_weight: 10
 regression_beta: 0.1
 decoder: viterbi # viterbi | smoothing
 voting: true # average the decoded box with its near-duplicates, by marginal
+absent_below: 0.1 # a phrase whose `present` is lower has no say in its neighbours' boxes

@@ -12,12 +12,15 @@ model:
   regression_weight: 10
   regression_beta: 1.0
   voting: false
+  instances: false
+  absent_below: 0
 
 candidates:
   per_phrase: 0
   shared: 100
   nms: 0.7
   groups: false
+  descriptions: false
 
 data:
   batch_size: 16

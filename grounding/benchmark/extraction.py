@@ -9,15 +9,15 @@ from PIL import Image
 from torch import Tensor
 
 from grounding.benchmark.timing import race
-from grounding.hub import best_device
-from grounding.images import read_image
-from grounding.regions.owlvit import OwlViT
+from grounding.io.devices import best_device
+from grounding.io.images import read_image
+from grounding.regions.owl import Owl
 
 
 def speed(name: str, paths: Sequence[Path]) -> Iterator[str]:
     device = best_device()
-    exact = OwlViT(name, device=device)
-    extractors = {"exact": exact} | ({"int8": OwlViT(name, int8=True)} if device.type == "cpu" else {})
+    exact = Owl(name, device=device)
+    extractors = {"exact": exact} | ({"int8": Owl(name, int8=True)} if device.type == "cpu" else {})
 
     @torch.no_grad()
     def plain(chunk: Sequence[Path]) -> list[Tensor]:
@@ -30,7 +30,7 @@ def speed(name: str, paths: Sequence[Path]) -> Iterator[str]:
             features.append(grid.flatten(0, 2).cpu())
         return features
 
-    def ours(extractor: OwlViT) -> Callable[[Sequence[Path]], list[Tensor]]:
+    def ours(extractor: Owl) -> Callable[[Sequence[Path]], list[Tensor]]:
         return lambda chunk: [regions.features for regions in extractor.extract([read_image(path) for path in chunk])]
 
     def in_turn(work: Callable[[Sequence[Path]], object]) -> Callable[[], object]:

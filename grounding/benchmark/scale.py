@@ -7,22 +7,20 @@ from pathlib import Path
 
 import torch
 
-from grounding import pipeline
 from grounding.benchmark.timing import watch_training
 from grounding.benchmark.training import last_epoch
-from grounding.boxes import enclosing
-from grounding.cache import Tensors
-from grounding.checkpoint import candidate_rule
-from grounding.data.examples import encode_text
-from grounding.data.listing import Listed, list_split
-from grounding.data.preparation import Entry, Examples, Preparation
-from grounding.data.records import Photo
-from grounding.data.splits import Corpus
-from grounding.model.text import TextEncoder
-from grounding.regions.extraction import locate_images
-from grounding.regions.owlvit import OwlViT
+from grounding.data.dataset import PreparedSplit
+from grounding.data.encoding import encode_text
+from grounding.data.listing import PackedPhoto, list_split
+from grounding.data.preparing import Preparer
+from grounding.data.readers import Flickr30k
+from grounding.io.cache import Tensors
+from grounding.regions.extraction import ExtractedRegions, locate_images
 from grounding.regions.store import RegionStore
-from grounding.settings import Settings
+from grounding.runs.settings import Settings
+from grounding.structures.boxes import enclosing
+from grounding.structures.records import Photo
+from grounding.training import GroundingDataModule
 
 
 def measure(overrides: Sequence[str], settings: Settings, scratch: Path) -> Iterator[str]:
@@ -47,23 +45,26 @@ def _first_step(overrides: Sequence[str]) -> float:
 
 def fill(settings: Settings, scratch: Path) -> list[str]:
     """Write what `prepare` would, in the shapes of real examples, and give the overrides that train on it."""
-    small = pipeline.prepare(settings, ["val"]).splits["val"]
-    text_size = small[0].sizes.text
-    corpus = Corpus.at("flickr30k", Path(str(settings.data.root)), scratch / "images")
-    listings = [list_split(corpus, name, scratch) for name in ("train", "val", "test")]
+    data = GroundingDataModule(settings, ["val"])
+    data.prepare()
+    small = data.splits["val"]
+    real, text_size = small.preparer, small[0].sizes.text
+    reader = Flickr30k(str(settings.data.root), scratch / "images")
+    listings = [list_split(reader, name, scratch) for name in ("train", "val", "test")]
     photos = [photo for listing in listings for photo in listing.photos]
-    corpus.images.mkdir(parents=True, exist_ok=True)
+    reader.images.mkdir(parents=True, exist_ok=True)
     for photo in photos:
-        (corpus.images / photo.file).write_text(photo.id)
+        (reader.images / photo.file).write_text(photo.id)
 
-    detector, encoder = OwlViT(settings.regions.model), TextEncoder(settings.encoder.name)
-    store = RegionStore(scratch, detector.settings)
-    keys = locate_images(store, corpus.images, {photo.id: photo.file for photo in photos}, corpus.collection)
-    words = listings[0].head_words[: settings.candidates.head_words]
-    preparation = Preparation(scratch, store, encoder, True, detector, candidate_rule(settings), words)
-    entries = [Entry(photo, keys[photo.id], photo.text_key) for photo in photos if photo.text_key]
-    by_text = {entry.text_key: entry.listed for entry in entries}
-    shapes = small.store.read(small.entries[0].region_key)
+    assert real.ranker is not None
+    ranker = real.ranker._replace(head_words=listings[0].head_words[: settings.candidates.head_words])
+    store, files = RegionStore(scratch, ranker.detector.settings), {photo.id: photo.file for photo in photos}
+    keys = locate_images(store, reader.images, files, reader.collection)
+    preparer = Preparer(
+        scratch, ExtractedRegions(store, keys, ranker.detector, reader.images, files), real.encoder, True, ranker
+    )
+    by_text = {photo.text_key: photo for photo in photos if photo.text_key}
+    shapes = real.regions.store.read(real.regions.keys[small.packed[0].id])
     count, size = shapes["features"].shape
     noise = torch.randn(4096, max(size, text_size)).half()
 
@@ -71,28 +72,27 @@ def fill(settings: Settings, scratch: Path) -> list[str]:
         for start in torch.randint(len(noise) - count, (len(chunk),)):
             yield shapes | {"features": noise[start : start + count, :size]}
 
-    def texts(chunk: Sequence[Listed]) -> Iterator[Tensors]:
-        for text in encode_text([photo.unpack() for photo in chunk], encoder, with_states=False):
+    def texts(chunk: Sequence[PackedPhoto]) -> Iterator[Tensors]:
+        for text in encode_text([photo.unpack() for photo in chunk], real.encoder, with_states=False):
             yield text._replace(states=noise[: len(text.tokens), :text_size])._asdict()
 
     store.fill({key: key for key in keys.values()}, regions, chunk=256, label="Regions")
-    preparation.texts.fill(by_text, texts, chunk=256, label="Text")
-    preparation.queries.fill(by_text, lambda chunk: [{} for _ in chunk], chunk=256, label="Queries")
-    by_candidates = {entry.candidate_key: entry.listed for entry in entries}
-    preparation.candidates.fill(
-        by_candidates,
+    preparer.texts.fill(by_text, texts, chunk=256, label="Text")
+    preparer.queries.fill(by_text, lambda chunk: [{} for _ in chunk], chunk=256, label="Queries")
+    preparer.candidates.fill(
+        {preparer.candidate_key(photo): photo for photo in photos if photo.text_key},
         lambda chunk: [_candidates(photo.unpack(), small) for photo in chunk],
         chunk=256,
         label="Candidates",
     )
     # The image files are only names, so none can be logged.
-    return ["data.splits=null", f"data.images='{corpus.images}'", f"cache_dir='{scratch}'", "logger.examples=0"]
+    return ["data.splits=null", f"data.images='{reader.images}'", f"cache_dir='{scratch}'", "logger.examples=0"]
 
 
-def _candidates(photo: Photo, real: Examples) -> Tensors:
+def _candidates(photo: Photo, real: PreparedSplit) -> Tensors:
     """Some real image's candidates with the gold box among them, so that every phrase trains."""
     template = real[random.randrange(len(real))]
-    gold = torch.tensor([enclosing(phrase.boxes) for caption in photo.captions for phrase in caption.phrases])
+    gold = torch.tensor([enclosing(phrase.boxes) for phrase in photo.phrases])
     rows = torch.arange(len(gold)) % len(template.candidates.boxes)
     tensors = {name: part[rows] for name, part in template.candidates._asdict().items()}
     tensors["boxes"][:, 0] = gold / torch.tensor([photo.width, photo.height] * 2)

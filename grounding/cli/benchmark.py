@@ -6,26 +6,23 @@ import platform
 from collections.abc import Iterator
 from pathlib import Path
 
-import hydra
-
-from grounding.cli.configuration import CONFIGS, settings_of
 from grounding.cli.console import console
 from grounding.errors import GroundingError
-from grounding.settings import Settings
 
 # Growth comes first: memory that another part had freed would spare only its smaller sizes their page faults.
-_PARTS = ("growth", "crf", "extraction", "training", "scale")
-_EXTRACTED_IMAGES = 16
+_PARTS = ("growth", "crf", "extraction", "prediction", "memory", "training", "scale")
+_PHOTOS = 16
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(_PARTS)} (default: those that the flags allow)")
-    parser.add_argument("--root", type=Path, help="Flickr30k Entities, for extraction, training and scale")
+    parser.add_argument("--root", type=Path, help="Flickr30k Entities, for all but growth and crf")
     parser.add_argument("--splits", type=Path, help="the split lists of a subset to train on")
     parser.add_argument("--scratch", type=Path, help="a folder for the 45 GB that scale writes")
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides for training and scale")
     arguments = parser.parse_args()
-    possible = _PARTS[: 2 if not arguments.root else 4 if not arguments.scratch else 5]
+    possible = _PARTS[: 2 if not arguments.root else -1 if not arguments.scratch else None]
     for part in arguments.parts:
         if part not in possible:
             parser.error(f"{part} is not a part, or needs --root or --scratch")
@@ -39,29 +36,25 @@ def main() -> None:
                 print(line, flush=True)
 
 
-def _settings(overrides: list[str]) -> Settings:
-    with hydra.initialize_config_dir(CONFIGS, version_base="1.3"):
-        return settings_of(hydra.compose("train", overrides))
-
-
 def _run(part: str, arguments: argparse.Namespace) -> Iterator[str]:
-    from grounding import pipeline
-    from grounding.benchmark import crf, extraction, scale, training
+    from grounding.benchmark import crf, extraction, prediction, scale, training
+    from grounding.runs.configuration import compose_settings
+    from grounding.runs.parts import build_reader
 
     if part in ("crf", "growth"):
         return crf.speed() if part == "crf" else crf.growth()
-    overrides = [
-        "data=flickr30k",
-        f"data.root='{arguments.root}'",
-        f"data.splits='{arguments.splits or arguments.root}'",
-    ]
-    settings = _settings(overrides)
-    if part == "extraction":
-        corpus = pipeline.open_corpus(settings)
-        paths = [corpus.images / photo.file for photo in corpus.read("val")[:_EXTRACTED_IMAGES]]
-        return extraction.speed(settings.regions.model, paths)
-    if importlib.util.find_spec("psutil") is None:
+    if part in ("memory", "training", "scale") and importlib.util.find_spec("psutil") is None:
         raise GroundingError('Measuring memory needs psutil: pip install -e ".[benchmark]"')
-    if part == "training":
-        return training.speed(overrides, _settings([*overrides, "model=paper"]))
-    return scale.measure(overrides, settings, arguments.scratch)
+    folders = [f"data.root='{arguments.root}'", f"data.splits='{arguments.splits or arguments.root}'"]
+    overrides = ["data=flickr30k", *folders, *arguments.set]
+    settings = compose_settings(*overrides)
+    if part in ("training", "scale"):
+        return (
+            training.speed(overrides) if part == "training" else scale.measure(overrides, settings, arguments.scratch)
+        )
+    reader = build_reader(settings)
+    photos = reader.read("val")[:_PHOTOS]
+    paths = [reader.images / photo.file for photo in photos]
+    if part == "extraction":
+        return extraction.speed(settings.regions.model, paths)
+    return prediction.speed(photos, reader.images) if part == "prediction" else prediction.memory(paths[0])

@@ -12,6 +12,10 @@ from grounding.cli.allocator import reuse_freed_memory
 from grounding.errors import GroundingError
 
 
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
 @contextmanager
 def console(progress: TextIO | None = None) -> Iterator[None]:
     """Send the package's log to `progress`, standard error by default, and turn a user's error into an exit."""
@@ -23,10 +27,14 @@ def console(progress: TextIO | None = None) -> Iterator[None]:
     handler = logging.StreamHandler(progress)
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
+    # A profiler's table goes where the run's own lines go.
+    lightning = logging.getLogger("pytorch_lightning.profilers")
+    lightning.handlers, lightning.propagate = [handler], False
     try:
         with warnings.catch_warnings():
             # Lightning's advice is about choices that are deliberate here, such as the number of loader workers.
             warnings.filterwarnings("ignore", module=r"pytorch_lightning|lightning_fabric")
+            warnings.showwarning = _show_warning
             yield
     except GroundingError as error:
         # A loader worker's error comes back wrapped in its traceback.
@@ -36,4 +44,5 @@ def console(progress: TextIO | None = None) -> Iterator[None]:
     except OSError as error:
         sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
     finally:
-        log.handlers, log.propagate = [], True
+        for one in (log, lightning):
+            one.handlers, one.propagate = [], True

@@ -15,7 +15,7 @@ def main() -> None:
         parser.error("the output's name must end in .safetensors")
 
     with console():
-        from grounding.checkpoint import export_weights
+        from grounding.runs.checkpoint import export_weights
 
         export_weights(arguments.checkpoint, arguments.output)
         print(f"Wrote {arguments.output}")

@@ -1,97 +1,136 @@
-"""Find the box of each phrase of a caption. Mark phrases in [square brackets], or let the chunker find them."""
+"""Find the boxes of a caption's phrases, or of a list of labels, in a photo or in every photo of a folder."""
 
 import argparse
 import json
 import sys
-from collections import defaultdict
-from dataclasses import asdict
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel
 from tabulate import tabulate
 from tqdm import tqdm
 
 from grounding.cli.console import console
-from grounding.data.marks import read_marks
+from grounding.cli.model_flags import add_model_flags, predictor_for
 from grounding.errors import GroundingError
-from grounding.files import json_lines
-from grounding.images import read_image, read_size
-
-
-class _Request(BaseModel):
-    image: str
-    caption: str
+from grounding.io.files import user_path
+from grounding.io.images import read_image, write_image
+from grounding.prediction import exports
+from grounding.prediction.answers import PRESENT, GroundedPhrase
+from grounding.prediction.marks import read_marks
+from grounding.prediction.picture import draw
+from grounding.prediction.requests import Request, answered, folder_requests, read_requests
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("image", type=Path, nargs="?")
-    parser.add_argument("caption", nargs="?")
-    parser.add_argument("--checkpoint", type=Path, help="your own model (default: the shipped one)")
-    parser.add_argument("--picture", type=Path, help="draw the result into this file")
+    parser.add_argument("image", nargs="?", help="a photo, or a folder of them")
+    parser.add_argument("caption", nargs="?", help='a sentence, perhaps with [marked phrases], or "dog, red ball"')
+    parser.add_argument("--batch", type=user_path, help='JSON Lines of {"image", "caption"}; prints JSON Lines')
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
-    parser.add_argument("--batch", type=Path, help='JSON Lines of {"image", "caption"}; prints JSON Lines')
-    parser.add_argument("--chunker", type=Path, help="your own chunker (default: the shipped one)")
-    parser.add_argument("--encoder", help="a local folder for BERT")
-    parser.add_argument("--detector", help="a local folder for OWL-ViT")
-    arguments = parser.parse_args()
-    if (arguments.image or arguments.picture) if arguments.batch else arguments.caption is None:
-        parser.error("give either IMAGE and CAPTION, or --batch FILE without --picture")
-    with console():
-        (_predict_file if arguments.batch else _predict_one)(arguments)
-
-
-def _predictor(arguments: argparse.Namespace) -> Any:
-    from grounding.predictor import Predictor
-
-    return Predictor(
-        arguments.checkpoint, chunker=arguments.chunker, encoder=arguments.encoder, detector=arguments.detector
+    parser.add_argument(
+        "--present", type=float, default=PRESENT, help="pictures and label files leave out phrases below this"
     )
+    one = parser.add_argument_group("for one photo")
+    one.add_argument("--picture", type=user_path, help="draw the result into this file")
+    one.add_argument("--explain", type=user_path, help="draw the candidates, ε, τ and marginals into this file")
+    many = parser.add_argument_group("pictures and label files")
+    many.add_argument("--pictures", type=user_path, metavar="DIR")
+    many.add_argument("--coco", type=user_path, metavar="FILE")
+    many.add_argument("--yolo", type=user_path, metavar="DIR")
+    many.add_argument("--jsonl", type=user_path, metavar="FILE", help="what train.py data=jsonl reads")
+    add_model_flags(parser)
+    arguments = parser.parse_args()
+    if arguments.batch and arguments.batch.is_dir() and arguments.image and arguments.caption is None:
+        # --batch FOLDER CAPTION
+        arguments.image, arguments.caption, arguments.batch = arguments.batch, arguments.image, None
+    if arguments.image if arguments.batch else arguments.caption is None:
+        parser.error("give either IMAGE and CAPTION, FOLDER and CAPTION, or --batch FILE")
+    arguments.image = arguments.image and user_path(arguments.image)
+    several = arguments.batch or arguments.image.is_dir()
+    if several and (arguments.picture or arguments.explain):
+        parser.error("--picture and --explain are for one photo; use --pictures DIR")
+    if not 0 <= arguments.present <= 1:
+        parser.error("--present must be from 0 to 1")
+    with console():
+        (_predict_many if several else _predict_one)(arguments)
+
+
+def _check_outputs(arguments: argparse.Namespace, requests: Sequence[Request]) -> None:
+    """No output may replace an input. Bad input also fails here, before any model loads."""
+    inputs = {path.resolve() for path in [arguments.batch, *(request.path for request in requests)] if path}
+    for flag in ("picture", "explain", "coco", "jsonl"):
+        if (path := getattr(arguments, flag)) and path.resolve() in inputs:
+            raise GroundingError(f"--{flag} {path} would overwrite the input. Choose another name.")
+    folders = {"--pictures": arguments.pictures, "--yolo": arguments.yolo and arguments.yolo / "images"}
+    for flag, folder in folders.items():
+        if folder and any(
+            path.parent == folder.resolve() for path in inputs - {arguments.batch and arguments.batch.resolve()}
+        ):
+            raise GroundingError(f"{flag} would write among the photos in {folder}. Choose another folder.")
+    if arguments.yolo and any(arguments.yolo.glob("labels/*")):
+        raise GroundingError(
+            f"{arguments.yolo} already holds labels, whose class numbers may differ. Choose another folder."
+        )
+
+
+def _write_outputs(arguments: argparse.Namespace, requests: Sequence[Request]) -> None:
+    answers = [
+        exports.Labelled.of(one.path, one.image, one.caption, one.phrases, arguments.present) for one in requests
+    ]
+    for path, write in (
+        (arguments.coco, exports.write_coco),
+        (arguments.yolo, exports.write_yolo),
+        (arguments.jsonl, exports.write_jsonl),
+    ):
+        if path:
+            write(answers, path)
+    if arguments.pictures:
+        for one, stem in zip(requests, exports.distinct_stems(one.path for one in requests), strict=True):
+            write_image(draw(one.path, one.caption, one.phrases, arguments.present), arguments.pictures / f"{stem}.jpg")
+
+
+def _table(phrases: Sequence[GroundedPhrase]) -> str:
+    rows: list[list[Any]] = [[one.text, *one.box, one.probability, one.present, len(one.instances)] for one in phrases]
+    header = ["phrase", "x1", "y1", "x2", "y2", "probability", "present", "instances"]
+    return tabulate(rows, header, floatfmt=("", *[".0f"] * 4, ".2f", ".2f"), disable_numparse=[0])
 
 
 def _predict_one(arguments: argparse.Namespace) -> None:
-    # Bad input fails before any model loads.
     photo = read_image(arguments.image)
     read_marks(arguments.caption)
-    if arguments.picture and arguments.picture.exists() and arguments.picture.samefile(arguments.image):
-        raise GroundingError(f"--picture {arguments.picture} would overwrite the photo. Choose another name.")
-    phrases = _predictor(arguments).predict(arguments.image, arguments.caption)
+    request = Request("", arguments.image.name, arguments.image, arguments.caption)
+    _check_outputs(arguments, [request])
+    predictor = predictor_for(arguments)
+    phrases = predictor.predict(photo, arguments.caption)
     if not phrases:
         print("No phrase was found. Mark them by hand, as in: [a man] feeds [his dog]", file=sys.stderr)
     if arguments.json:
-        print(json.dumps({"phrases": [asdict(phrase) for phrase in phrases]}))
+        print(json.dumps({"phrases": [phrase.as_json() for phrase in phrases]}))
     elif phrases:
-        rows = [[phrase.text, *phrase.box, phrase.probability] for phrase in phrases]
-        header = ["phrase", "x1", "y1", "x2", "y2", "probability"]
-        print(tabulate(rows, header, floatfmt=("", *[".0f"] * 4, ".2f"), disable_numparse=[0]))
+        print(_table(phrases))
     if arguments.picture:
-        from grounding import picture
+        write_image(draw(photo, arguments.caption, phrases, arguments.present), arguments.picture)
+    if arguments.explain:
+        write_image(predictor.explain(photo, arguments.caption).picture(), arguments.explain)
+    _write_outputs(arguments, [request._replace(phrases=phrases)])
 
-        picture.save(picture.draw(photo, arguments.caption, phrases), arguments.picture)
 
-
-def _predict_file(arguments: argparse.Namespace) -> None:
-    requests: list[_Request] = []
-    by_photo = defaultdict(list)
-    for place, request in json_lines(arguments.batch, _Request):
-        path = arguments.batch.parent / Path(request.image.strip()).expanduser()
-        try:
-            read_size(path)
-            read_marks(request.caption)
-        except GroundingError as error:
-            raise GroundingError(f"{place}: {error}") from None
-        by_photo[path.resolve()].append(len(requests))
-        requests.append(request)
-
-    predictor, printed = _predictor(arguments), 0
-    answers: dict[int, list[Any]] = {}
-    for path, lines in tqdm(by_photo.items(), "Grounding", unit="photo"):
-        answers.update(
-            zip(lines, predictor.predict_many(path, [requests[line].caption for line in lines]), strict=True)
-        )
-        # In the file's order, and as early as that allows.
-        while printed in answers:
-            phrases = [asdict(phrase) for phrase in answers.pop(printed)]
-            print(json.dumps({**requests[printed].model_dump(), "phrases": phrases}), flush=True)
-            printed += 1
+def _predict_many(arguments: argparse.Namespace) -> None:
+    if arguments.batch:
+        requests = read_requests(arguments.batch)
+    else:
+        read_marks(arguments.caption)
+        outputs = [
+            folder
+            for folder in (arguments.pictures, arguments.yolo)
+            if folder and folder.resolve() != arguments.image.resolve()
+        ]
+        requests = folder_requests(arguments.image, arguments.caption, outputs)
+    _check_outputs(arguments, requests)
+    done = []
+    for request in tqdm(answered(requests, predictor_for(arguments)), "Grounding", len(requests), unit="question"):
+        print(json.dumps(request.as_json()), flush=True)
+        done.append(request)
+    _write_outputs(arguments, [request for request in done if not request.error])
+    if errors := [request.error for request in done if request.error]:
+        raise GroundingError(f"{len(errors)} of {len(done)} questions failed, and the rest are answered. {errors[0]}")

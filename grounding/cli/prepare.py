@@ -5,22 +5,22 @@ import sys
 import hydra
 from omegaconf import DictConfig
 
-from grounding.cli.configuration import CONFIGS, settings_of
 from grounding.cli.console import console
+from grounding.cli.hydra_job import output_folder, overridden_keys
+from grounding.runs.configuration import CONFIGS, settings_of
 
 
 @hydra.main(CONFIGS, "train", version_base="1.3")
 def main(config: DictConfig) -> None:
     with console(sys.stdout):
-        settings = settings_of(config)
+        settings = settings_of(config, overridden_keys())
 
-        from grounding import pipeline
+        from grounding.training import GroundingDataModule
         from grounding.training.trainer import build_trainer, start_processes
 
-        trainer = build_trainer(settings)
-        team = start_processes(trainer)
-        prepared = pipeline.prepare(settings, settings.split_names, device=trainer.strategy.root_device, team=team)
-        if team.rank == 0:
-            for name, examples in prepared.splits.items():
-                pipeline.report_ceiling(name, examples)
-            print(f"Regions are in {prepared.splits['val'].store.folder}")
+        data, trainer = GroundingDataModule(settings), build_trainer(settings, output_folder(config))
+        data.prepare(trainer.strategy.root_device, start_processes(trainer))
+        if trainer.is_global_zero:
+            for name in data.splits:
+                data.report_ceiling(name)
+            print(f"Regions are in {data.splits['val'].preparer.regions.store.folder}")

@@ -2,8 +2,13 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from grounding.cli.console import console
+from grounding.errors import GroundingError
+
+if TYPE_CHECKING:
+    from grounding.runs.folder import RunFolder
 
 
 def main() -> None:
@@ -12,16 +17,29 @@ def main() -> None:
     parser.add_argument("--split", help="default: the first that the run scored, which after training is val")
     parser.add_argument("--images", type=Path, help="the image folder, if it is no longer where the run found it")
     parser.add_argument("--output", type=Path, help="default: RUN/report.html")
+    parser.add_argument("--trust", action="store_true", help="let the run import its data reader, to find the images")
     arguments = parser.parse_args()
 
     with console():
         from grounding.evaluation.report import render_report
-        from grounding.files import write_whole
-        from grounding.pipeline import image_folder
-        from grounding.run_folder import RunFolder
+        from grounding.io.files import write_whole
+        from grounding.runs.folder import RunFolder
 
         run = RunFolder(arguments.run)
-        output = arguments.output or run.path / "report.html"
-        images = arguments.images or image_folder(run.read_settings())
+        output = arguments.output or run.report
+        images = arguments.images or _image_folder(run, arguments.trust)
         write_whole(output, render_report(run, arguments.split, images))
         print(f"Wrote {output}")
+
+
+def _image_folder(run: "RunFolder", trust: bool) -> Path:
+    """Where the run found its images, whether or not they are still there."""
+    from grounding.runs.parts import build_reader
+    from grounding.runs.trust import check_trust
+
+    settings = run.read_settings()
+    check_trust(settings, trust, f"The run {run.path}", groups=["data"])
+    try:
+        return Path(build_reader(settings).images)
+    except GroundingError:
+        return Path(settings.data.images or settings.data.root or ".")

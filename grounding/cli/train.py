@@ -2,36 +2,24 @@
 
 import os
 import sys
-from pathlib import Path
 
 import hydra
 from omegaconf import DictConfig
 
-from grounding.cli.configuration import (
-    CONFIGS,
-    in_sweep,
-    job_number,
-    named_keys,
-    output_folder,
-    overridden,
-    settings_of,
-)
 from grounding.cli.console import console
+from grounding.cli.hydra_job import in_sweep, job_number, output_folder, overridden_keys
 from grounding.errors import GroundingError
-from grounding.run_folder import RunFolder
-from grounding.settings import Settings
-
-# The checkpoint's optimiser and best score would silently outlast a change to these.
-_FIXED_ON_RESUME = ("optimizer", "encoder.lr", "protocol", "output_dir")
+from grounding.runs.configuration import CONFIGS, overridden, settings_of
+from grounding.runs.folder import RunFolder
+from grounding.runs.settings import Settings
+from grounding.runs.trust import check_trust
 
 
 def _resumed(run: RunFolder, config: DictConfig) -> Settings:
-    saved, keys = run.read_settings(), named_keys()
-    if run.read_training_settings():
-        raise GroundingError(f"{run.path} holds an evaluation. Resume the run that trained its checkpoint.")
-    for key in keys:
-        if key.startswith(_FIXED_ON_RESUME):
-            raise GroundingError(f"{key} cannot change when a run is resumed. Leave it out, or start a new run.")
+    saved, keys = run.read_settings(), overridden_keys()
+    check_trust(saved, config.trust, f"The run {run.path}")
+    if "output_dir" in keys:
+        raise GroundingError("output_dir cannot change when a run is resumed. Leave it out, or start a new run.")
     return overridden(saved, config, [*keys, *(["logger.mode"] if "WANDB_MODE" in os.environ else [])])
 
 
@@ -39,11 +27,10 @@ def _resumed(run: RunFolder, config: DictConfig) -> Settings:
 def main(config: DictConfig) -> None:
     with console(sys.stdout):
         if config.resume is not None:
-            folder = Path(str(config.resume))
-            settings = _resumed(RunFolder(folder), config)
+            run = RunFolder(str(config.resume))
+            folder, settings = run.path, _resumed(run, config)
         else:
-            settings = settings_of(config)
-            folder = output_folder(config, settings)
+            folder, settings = output_folder(config), settings_of(config, overridden_keys())
             if in_sweep():
                 settings.logger.group = settings.logger.group or folder.parent.name
                 settings.logger.id = settings.logger.id and f"{settings.logger.id}-{job_number()}"
@@ -51,4 +38,4 @@ def main(config: DictConfig) -> None:
         # Imported late, so that --help and a misspelt setting answer at once.
         from grounding.training.fitting import train
 
-        train(settings, folder, resume=config.resume is not None)
+        train(settings, folder, config.resume is not None, in_sweep())

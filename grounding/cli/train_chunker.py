@@ -14,22 +14,30 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=4000, help="how many of them; each takes 0.2 MB of memory")
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--encoder", default="google-bert/bert-base-uncased", help="a hub name or a folder")
+    parser.add_argument(
+        "--typed", type=float, default=0.3, help="composed questions, commands and lists for each caption"
+    )
+    parser.add_argument(
+        "--bf16", action="store_true", help="encode the training text in bfloat16, where that is faster"
+    )
     arguments = parser.parse_args()
     if min(arguments.images, arguments.epochs) < 1:
         parser.error("--images and --epochs must be at least 1")
 
     with console():
-        from grounding.data.flickr30k import locate_annotations, read_sentences, read_split_list
-        from grounding.hub import best_device
+        from grounding.data.composing.typed import typed_captions
+        from grounding.data.readers.flickr30k import locate_annotations, read_sentences, read_split_list
+        from grounding.io.devices import best_device
         from grounding.model.text import TextEncoder
         from grounding.training.chunking import encode_captions, fit_chunker, span_scores
 
         source = locate_annotations(arguments.root)
         names = read_split_list(arguments.train_list or arguments.root / "train.txt")[: arguments.images]
         train, val = read_sentences(source, names), read_sentences(source, read_split_list(arguments.root / "val.txt"))
-        encoder = TextEncoder(arguments.encoder, best_device())
-        chunker = fit_chunker(train, encode_captions(train, encoder), arguments.encoder, arguments.epochs)
+        train += typed_captions(train, round(arguments.typed * len(train)))
+        encoded = encode_captions(train, TextEncoder(arguments.encoder, best_device(), arguments.bf16))
+        chunker = fit_chunker(train, encoded, arguments.encoder, arguments.epochs)
         chunker.save(arguments.output)
-        scores = span_scores(chunker, val, encode_captions(val, encoder))
+        scores = span_scores(chunker, val, encode_captions(val, TextEncoder(arguments.encoder, best_device())))
         print(f"Exact spans of {sum(len(caption.phrases) for caption in val):,} marked phrases in val:")
         print(", ".join(f"{name} {100 * value:.2f}" for name, value in scores.items()))

@@ -7,8 +7,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from grounding.crf.forward_backward import backward, forward, normalise
-from grounding.crf.partition import partition_less_score
-from grounding.crf.potentials import checked, full_precision, require_within
+from grounding.crf.holes import Holes
+from grounding.crf.partition import partition_or_loss
+from grounding.crf.potentials import check_shapes, checked, full_precision, require_within
 from grounding.crf.viterbi import best_path, best_paths, column
 
 
@@ -24,6 +25,8 @@ class ChainCRF:
             Without it the positions are independent.
         lengths: [B], from 0 to T.
         label_mask: [B, K], True at the labels that are real.
+        mask: [B, T], True at the real steps, in place of `lengths`. The chain skips the holes: edge t-1 of τ leads
+            into step t from the real step before it. Results have the padding's value at a hole.
     """
 
     def __init__(
@@ -33,11 +36,20 @@ class ChainCRF:
         *,
         lengths: Tensor | Sequence[int] | None = None,
         label_mask: Tensor | None = None,
+        mask: Tensor | None = None,
     ) -> None:
+        lengths = None if lengths is None else torch.as_tensor(lengths)
+        check_shapes(emissions, transitions=transitions, lengths=lengths, label_mask=label_mask, mask=mask)
         self.shape = emissions.shape
-        self.potentials = checked(
-            emissions, transitions, None if lengths is None else torch.as_tensor(lengths), label_mask
-        )
+        self.holes = None
+        if mask is not None and lengths is not None:
+            raise ValueError("give lengths or mask, and not both")
+        if mask is not None and self.shape[1] > 0:
+            self.holes = Holes(mask.to(emissions.device, non_blocking=emissions.is_cuda))
+            emissions, lengths = self.holes.closed(emissions), self.holes.lengths
+            if transitions is not None and transitions.dim() == 4:
+                transitions = self.holes.closed_edges(transitions)
+        self.potentials = checked(emissions, transitions, lengths, label_mask)
 
     @full_precision
     def log_partition(self) -> Tensor:
@@ -45,7 +57,9 @@ class ChainCRF:
         chain = self.potentials
         if chain.transitions is None:
             return chain.zero_padding(normalise(chain.emissions)[1]).sum(1)
-        return partition_less_score(chain)
+        if torch.compiler.is_compiling():
+            return forward(chain, chain.emissions).log_partition
+        return partition_or_loss(chain)
 
     def log_prob(self, path: Tensor) -> Tensor:
         """[B] log p of a [B, T] path, whose entries in padding are ignored."""
@@ -53,6 +67,7 @@ class ChainCRF:
             raise ValueError(f"path must be {list(self.shape[:2])}, got {list(path.shape)}")
         if self.shape[1] == 0:
             return self.log_partition()
+        path = path if self.holes is None else self.holes.closed(path)
         path = path.long().masked_fill(~self.potentials.active, 0)
         require_within(path, 0, self.shape[2] - 1, f"path must hold labels from 0 to {self.shape[2] - 1}")
         score = self._score(path[:, None])[:, 0]
@@ -65,8 +80,21 @@ class ChainCRF:
         if chain.transitions is None:
             marginals = chain.zero_padding(normalise(chain.emissions)[0])
         else:
-            marginals = backward(chain, forward(chain))
-        return marginals[:, : self.shape[1]]
+            marginals = backward(chain, forward(chain, chain.emissions))
+        return marginals[:, : self.shape[1]] if self.holes is None else self.holes.opened(marginals, 0)
+
+    @full_precision
+    def pair_marginals(self) -> Tensor:
+        """[B, T-1, K, K] p(y_{t-1} = i, y_t = j) as [previous, next], zero in padding."""
+        chain = self.potentials
+        if chain.transitions is None or self.shape[1] < 2:
+            marginals = chain.zero_padding(normalise(chain.emissions)[0])
+            pairs = marginals[:, :-1, :, None] * marginals[:, 1:, None, :]
+        else:
+            passed = forward(chain, chain.emissions)
+            shares = backward(chain, passed)[:, 1:] / torch.stack(list(passed.totals), 1)
+            pairs = torch.stack(list(passed.weights), 1) * shares[:, :, None, :]
+        return pairs if self.holes is None else self.holes.opened_edges(pairs)
 
     @full_precision
     def entropy(self) -> Tensor:
@@ -74,7 +102,7 @@ class ChainCRF:
         chain = self.potentials
         if chain.transitions is None:
             return _entropy(self.marginals(), 2).sum(1)
-        passed = forward(chain)
+        passed = forward(chain, chain.emissions)
         marginals = backward(chain, passed)
         entropy = _entropy(passed.final, 1)
         for edge, weights in enumerate(passed.weights):
@@ -112,7 +140,7 @@ class ChainCRF:
 
         if chain.transitions is None:
             return self._padded(draw(normalise(chain.emissions)[0][:, None].expand(-1, n, -1, -1)))
-        passed = forward(chain)
+        passed = forward(chain, chain.emissions)
         labels = [draw(passed.final[:, None].expand(-1, n, -1))]
         for edge, weights in reversed(list(enumerate(passed.weights))):
             previous = draw(column(weights, labels[-1]))
@@ -126,7 +154,9 @@ class ChainCRF:
         scores = chain.emissions.gather(2, labels)
         if chain.transitions is not None:
             pairs = labels[:, :-1] * self.shape[2] + labels[:, 1:]
-            edges = chain.transitions.flatten(2).gather(2, pairs)
+            edges = (
+                chain.transitions.flatten(2).gather(2, pairs) if chain.shared is None else chain.shared.flatten()[pairs]
+            )
             if chain.label_mask is not None:
                 real = chain.label_mask.gather(1, labels.flatten(1)).view_as(labels)
                 edges = edges.where(real[:, :-1] & real[:, 1:], 0)
@@ -134,6 +164,8 @@ class ChainCRF:
         return chain.zero_padding(scores).sum(1)
 
     def _padded(self, paths: Tensor) -> Tensor:
+        if self.holes is not None:
+            return self.holes.opened(paths.mT, -1).mT
         return paths.masked_fill(~self.potentials.active[:, None, :], -1)[:, :, : self.shape[1]]
 
 

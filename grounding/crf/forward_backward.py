@@ -16,6 +16,8 @@ from grounding.crf.potentials import Potentials
 
 _LOG2_E = math.log2(math.e)
 _MODERATE = 64
+# Ordinary scores cannot take α out of range in this many steps, and the check catches any that do.
+_STEPS_A_LEVEL = 3
 
 
 class Forward(NamedTuple):
@@ -52,86 +54,95 @@ def _safe_totals(totals: Tensor) -> Tensor:
     return totals.clamp_min(0.5)
 
 
-def extend(chain: Potentials, position: int, prefix: Tensor, out: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """Add τ into `position` to the [B, K] scores of the position before. Also gives each column's maximum."""
+def extend(chain: Potentials, position: int, prefix: Tensor, out: Tensor | None, clean: bool) -> tuple[Tensor, Tensor]:
+    """Add τ into `position` to the [B, K] scores of the position before. Also gives each column's maximum.
+
+    With `clean`, no NaN or +inf of the padding is left in them.
+    """
     assert chain.transitions is not None
+    out = None if torch.compiler.is_compiling() else out
     scores = torch.add(chain.transitions.select(1, position - 1), prefix.unsqueeze(2), out=out)
-    if not chain.padded:
+    if not clean:
         return scores, scores.detach().amax(1)
-    if scores.is_cpu and (peak := scores.detach().amax(1)).lt(torch.inf).all():
+    if chain.is_quick_to_read and (peak := scores.detach().amax(1)).lt(torch.inf).all():
         return scores, peak
     scores.masked_fill_(chain.unused_pairs(position), -torch.inf)
     return scores, scores.detach().amax(1)
 
 
-def _plain(chain: Potentials, buffers: Sequence[Tensor | None]) -> Forward | None:
+def _plain(chain: Potentials, emissions: Tensor, buffers: Sequence[Tensor | None]) -> Forward | None:
     """The pass without shifts, or None if it might be inexact. It is in base 2, whose exp is the quicker."""
     assert chain.transitions is not None
-    # Reading the sums would stall an accelerator.
-    if not chain.transitions.is_cpu or chain.transitions.numel() == 0:
+    needs_graph = torch.is_grad_enabled() and (emissions.requires_grad or chain.transitions.requires_grad)
+    if not chain.is_quick_to_read or needs_graph or chain.transitions.numel() == 0:
         return None
-    peaks = chain.emissions.detach().amax(2, keepdim=True)
-    lowered = chain.emissions - peaks
+    levels = emissions.amax(2, keepdim=True)
+    alphas = (emissions - levels).mul_(_LOG2_E)
     # Changing the base rounds each score, which would show where a large τ makes up for a low ε.
-    if not (lowered.min().item() > -_MODERATE or chain.transitions.max().item() < _MODERATE):
+    if not (alphas.min().item() > -_MODERATE * _LOG2_E or chain.transitions.max().item() < _MODERATE):
         return None
-    first, *later = (lowered * _LOG2_E).unbind(1)
-    alphas, levels, weights, totals = [first], [first.new_zeros(len(first), 1)], [], []
-    for transitions, emissions, out in zip(chain.transitions.unbind(1), later, buffers, strict=True):
-        weights.append(torch.add(alphas[-1].unsqueeze(2), transitions, alpha=_LOG2_E, out=out).exp2_())
-        totals.append(weights[-1].sum(1))
-        alpha = totals[-1].log2().add_(emissions)
-        levels.append(alpha.amax(1, keepdim=True))
-        alphas.append(alpha - levels[-1])
+    first, *later = alphas.unsqueeze(3).unbind(1)
+    all_totals = alphas.new_empty(len(later), *first.shape[:2])
+    prefix, weights, totals = first, [], all_totals.unbind(0)
+    for edge, (alpha, transitions) in enumerate(zip(later, chain.transitions.unbind(1), strict=True)):
+        weights.append(torch.add(prefix, transitions, alpha=_LOG2_E, out=buffers[edge]).exp2_())
+        prefix = alpha.add_(torch.sum(weights[-1], 1, out=totals[edge]).log().unsqueeze(2), alpha=_LOG2_E)
+        if (edge + 1) % _STEPS_A_LEVEL == 0 and edge + 1 < len(later):
+            alpha.sub_(level := alpha.amax(1, keepdim=True))
+            levels[:, edge + 1].add_(level[:, 0], alpha=1 / _LOG2_E)
 
     # Underflow takes at most K * tiny from a total, which is nothing beside one above this margin.
-    margin = torch.finfo(first.dtype).tiny ** 0.5
-    smallest, largest = torch.cat(totals).aminmax()
-    final = chain.at_last(alphas).exp2()
+    margin = torch.finfo(alphas.dtype).tiny ** 0.5
+    smallest, largest = all_totals.aminmax()
+    final = alphas[chain.last].exp2_()
     total = final.sum(1, keepdim=True)
-    removed = chain.zero_padding(peaks.squeeze(2).add(torch.cat(levels, 1), alpha=1 / _LOG2_E))
-    log_partition = removed.sum(1).add_(total.log().squeeze(1))
-    if margin < smallest.item() and largest.item() < 1 / margin and math.isfinite(log_partition.sum().item()):
-        return Forward(log_partition, final / total, weights, totals)
+    log_partition = chain.zero_padding(levels).sum(1).add_(total.log()).squeeze(1)
+    if margin < smallest.item() and largest.item() < 1 / margin and math.isfinite(sum(log_partition.tolist())):
+        return Forward(log_partition, final.div_(total), weights, totals)
     return None
 
 
-def _shifted(chain: Potentials, buffers: Sequence[Tensor | None]) -> Forward:
-    first, *later = chain.emissions.unbind(1)
+def _shifted(chain: Potentials, emissions: Tensor, buffers: Sequence[Tensor | None]) -> Forward:
+    first, *later = emissions.unbind(1)
     levels = [_finite(first.detach().amax(1, keepdim=True))]
     alphas, weights, totals = [first - levels[0]], [], []
-    for position, (emissions, out) in enumerate(zip(later, buffers, strict=True), 1):
-        scores, peak = extend(chain, position, alphas[-1], out)
+    for position, (own, out) in enumerate(zip(later, buffers, strict=True), 1):
+        scores, peak = extend(chain, position, alphas[-1], out, chain.padded)
         weights.append(scores.sub_(_finite(peak).unsqueeze(1)).exp_())
         totals.append(_safe_totals(weights[-1].sum(1)))
-        alpha = totals[-1].log() + peak + emissions
+        alpha = totals[-1].log() + peak + own
         levels.append(_finite(alpha.detach().amax(1, keepdim=True)))
         alphas.append(alpha - levels[-1])
-    final, log_total = normalise(chain.at_last(alphas))
+    final, log_total = normalise(torch.stack(alphas, 1)[chain.last])
     log_partition = chain.zero_padding(torch.cat(levels, 1)).sum(1) + log_total
     return Forward(log_partition, final, weights, totals)
 
 
-def forward(chain: Potentials, buffer: Tensor | None = None) -> Forward:
-    """Run α along chains that have transitions. With a `buffer` shaped like τ, the weights are written into it.
+def forward(chain: Potentials, emissions: Tensor, buffer: Tensor | None = None) -> Forward:
+    """Run α along chains that have transitions, given their clean ε. A `buffer` shaped like τ takes the weights.
 
-    Each α is lowered by its maximum, its level, which keeps its digits on long chains.
+    α is lowered by its maximum, its level, which keeps its digits on long chains.
     """
-    buffers = [None] * (chain.emissions.shape[1] - 1) if buffer is None else buffer.unbind(1)
-    passed = _plain(chain, buffers) or _shifted(chain, buffers)
-    if chain.lengths is None:
+    buffers = [None] * (emissions.shape[1] - 1) if buffer is None else buffer.unbind(1)
+    passed = _plain(chain, emissions, buffers) or _shifted(chain, emissions, buffers)
+    if chain.lengths is None or not chain.may_be_empty:
         return passed
-    started = chain.active[:, 0]
-    return passed._replace(log_partition=passed.log_partition.where(started, 0), final=passed.final * started[:, None])
+    started = chain.steps[:, 0]
+    return passed._replace(
+        log_partition=passed.log_partition.where(started[:, 0], 0), final=passed.final.where(started, 0)
+    )
 
 
 def backward(chain: Potentials, passed: Forward, overwrite: bool = False) -> Tensor:
     """[B, T, K] marginals, zero in padding. With `overwrite`, each edge's weights become p(previous, next)."""
     # A shorter chain carries zeros until it enters, at its own last position.
-    entering = None if chain.lengths is None else (passed.final[:, None] * chain.last[:, :, None]).unbind(1)
-    marginals = [entering[-1] if entering else passed.final]
+    marginals = passed.final.new_zeros(chain.given.shape)
+    marginals[chain.last] = passed.final
+    steps = list(marginals.unbind(1))
     for edge, weights in reversed(list(enumerate(passed.weights))):
-        shares = (marginals[-1] / passed.totals[edge]).unsqueeze(1)
-        earlier = weights.mul_(shares).sum(2) if overwrite else torch.bmm(shares, weights.mT)[:, 0]
-        marginals.append(earlier + entering[edge] if entering else earlier)
-    return torch.stack(marginals[::-1], 1)
+        shares = (steps[edge + 1] / passed.totals[edge]).unsqueeze(1)
+        if overwrite:
+            steps[edge].add_(weights.mul_(shares).sum(2))
+        else:
+            steps[edge] = steps[edge] + torch.bmm(shares, weights.mT)[:, 0]
+    return marginals if overwrite else torch.stack(steps, 1)

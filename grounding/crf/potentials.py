@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, wraps
+from functools import wraps
 from typing import ParamSpec, TypeVar
 
 import torch
@@ -15,72 +15,85 @@ Result = TypeVar("Result")
 
 @dataclass
 class Potentials:
-    """ε and τ in log space, for B chains of at least one position. Masks are made on first use.
+    """ε and τ in log space, for B chains of at least one position.
 
     Attributes:
-        emissions: [B, T, K], with -inf at masked labels and 0 at the real labels of padded positions.
+        given: [B, T, K] ε, with anything in padding.
         transitions: [B, T-1, K, K] as [previous, next], or None. Padding in it may hold anything, even NaN,
             since cleaning it would cost a copy of the largest tensor.
-        lengths: [B], or None if all are T.
+        lengths: [B], or None if all are known to be T.
         label_mask: [B, K], or None if every label is real.
+        shared: the [K, K] that `transitions` repeats, if it does.
+        may_be_empty: False if it is known that no length is 0.
+        steps: [B, T, 1], True within each chain's length.
+        last: the index of each chain's final position in a [B, T, ...]. For an empty chain it means nothing.
     """
 
-    emissions: Tensor
+    given: Tensor
     transitions: Tensor | None
     lengths: Tensor | None
     label_mask: Tensor | None
+    shared: Tensor | None = None
+    may_be_empty: bool = True
+
+    def __post_init__(self) -> None:
+        chains, positions, _ = self.given.shape
+        self._unused_rows: tuple[Tensor, ...] = ()
+        self.last: tuple[Tensor | slice, Tensor | int] = (slice(None), -1)
+        if self.lengths is None:
+            self.steps = self.given.new_ones(chains, positions, 1, dtype=torch.bool)
+        else:
+            self.steps = torch.arange(positions, device=self.given.device).unsqueeze(1) < self.lengths[:, None, None]
+            self.last = (torch.arange(chains, device=self.given.device), self.lengths - 1)
 
     @property
     def padded(self) -> bool:
         return self.lengths is not None or self.label_mask is not None
 
-    @cached_property
+    @property
+    def is_quick_to_read(self) -> bool:
+        return is_quick_to_read(self.given)
+
+    @property
+    def emissions(self) -> Tensor:
+        """With -inf at masked labels, and 0 at the real labels of padded positions."""
+        emissions = self.zero_padding(self.given)
+        return emissions if self.label_mask is None else emissions.where(self.label_mask[:, None, :], -torch.inf)
+
+    @property
     def active(self) -> Tensor:
         """[B, T], True within each chain's length."""
-        chains, positions, _ = self.emissions.shape
-        if self.lengths is None:
-            return self.emissions.new_ones(chains, positions, dtype=torch.bool)
-        return torch.arange(positions, device=self.lengths.device) < self.lengths[:, None]
+        return self.steps[:, :, 0]
 
-    @cached_property
-    def last(self) -> Tensor:
-        """[B, T], True at each chain's final position."""
-        return self.active & ~functional.pad(self.active[:, 1:], (0, 1))
-
-    @cached_property
-    def labels(self) -> Tensor:
-        """[B, K], True at real labels."""
-        return torch.ones_like(self.emissions[:, 0], dtype=torch.bool) if self.label_mask is None else self.label_mask
+    @property
+    def real(self) -> Tensor:
+        """[B, T, K] or [B, T, 1], True at the real labels within each chain's length."""
+        return self.steps if self.label_mask is None else self.steps & self.label_mask[:, None, :]
 
     def zero_padding(self, values: Tensor) -> Tensor:
         """[B, T] or [B, T, K] values, with zeros past each chain's length."""
-        if self.lengths is None:
-            return values
-        return values.where(self.active if values.dim() == 2 else self.active[:, :, None], 0)
-
-    def at_last(self, values: list[Tensor]) -> Tensor:
-        """Of a [B, K] for each position, each chain's last. An empty chain gets zeros."""
-        return values[-1] if self.lengths is None else torch.stack(values, 1).where(self.last[:, :, None], 0).sum(1)
-
-    @cached_property
-    def _unused_rows(self) -> tuple[Tensor, ...]:
-        return (~(self.active[:, :, None] & self.labels[:, None, :])).unsqueeze(3).unbind(1)
+        return values if self.lengths is None else values.where(self.active if values.dim() == 2 else self.steps, 0)
 
     def unused_pairs(self, position: int) -> Tensor:
-        """[B, K, K] or [B, K, 1], True at the entries of τ into `position` that are padding."""
+        """[B, K, K] or [B, 1, 1], True at the entries of τ into `position` that are padding."""
+        self._unused_rows = self._unused_rows or (~self.real).unsqueeze(3).unbind(1)
         rows = self._unused_rows[position]
         return rows if self.label_mask is None else rows | rows.mT
 
 
+def is_quick_to_read(values: Tensor) -> bool:
+    """Whether Python may branch on values. That would stall an accelerator, and cannot be compiled or exported."""
+    return values.is_cpu and not torch.compiler.is_compiling()
+
+
 def require_within(values: Tensor, low: float, high: float, message: str) -> None:
-    """Check values: a ValueError on a CPU, and an assertion that does not stall on an accelerator."""
-    if values.numel() == 0:
-        return
-    smallest, largest = values.aminmax()
-    if values.is_cuda or values.is_meta:
-        torch._assert_async((smallest >= low) & (largest <= high), message)
-    elif not low <= smallest.item() <= largest.item() <= high:
-        raise ValueError(message)
+    """Check values: a ValueError on a CPU, and an assertion that does not stall on CUDA or in a compiled graph."""
+    if values.is_cuda or values.is_meta or torch.compiler.is_compiling():
+        torch._assert_async(((values >= low) & (values <= high)).all(), message)
+    elif values.numel():
+        smallest, largest = values.aminmax()
+        if not low <= smallest.item() <= largest.item() <= high:
+            raise ValueError(message)
 
 
 def full_precision(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -97,44 +110,53 @@ def full_precision(function: Callable[Arguments, Result]) -> Callable[Arguments,
     return wrapped
 
 
-def checked(emissions: Tensor, transitions: Tensor | None, lengths: Tensor | None, labels: Tensor | None) -> Potentials:
-    """Validate the arguments of `ChainCRF`, and bring them to one dtype and one layout."""
+def check_shapes(emissions: Tensor, **others: Tensor | None) -> None:
     if emissions.dim() != 3 or emissions.shape[2] == 0:
         raise ValueError(f"emissions must be [B, T, K] with K >= 1, got {list(emissions.shape)}")
     chains, positions, count = emissions.shape
-    edges = (chains, max(positions - 1, 0), count, count)
-    expected: list[tuple[str, Tensor | None, list[tuple[int, ...]]]] = [
-        ("transitions", transitions, [edges, (count, count)]),
-        ("lengths", lengths, [(chains,)]),
-        ("label_mask", labels, [(chains, count)]),
-    ]
-    for name, tensor, shapes in expected:
-        if tensor is not None and tuple(tensor.shape) not in shapes:
-            wanted = " or ".join(str(list(shape)) for shape in shapes)
+    allowed: dict[str, list[tuple[int, ...]]] = {
+        "transitions": [(chains, max(positions - 1, 0), count, count), (count, count)],
+        "lengths": [(chains,)],
+        "label_mask": [(chains, count)],
+        "mask": [(chains, positions)],
+    }
+    for name, tensor in others.items():
+        if tensor is None:
+            continue
+        if not any(tensor.dim() == len(shape) and tensor.shape == shape for shape in allowed[name]):
+            wanted = " or ".join(str(list(shape)) for shape in allowed[name])
             raise ValueError(f"{name} must be {wanted} for emissions {list(emissions.shape)}, got {list(tensor.shape)}")
+        if name.endswith("mask") and tensor.dtype != torch.bool:
+            raise ValueError(f"{name} must be boolean, got {tensor.dtype}")
 
+
+def checked(emissions: Tensor, transitions: Tensor | None, lengths: Tensor | None, labels: Tensor | None) -> Potentials:
+    """Validate the values of arguments whose shapes are right, and bring them to one dtype and one layout."""
+    chains, positions, count = emissions.shape
     double = emissions.dtype == torch.float64 or (transitions is not None and transitions.dtype == torch.float64)
     dtype, device = torch.float64 if double else torch.float32, emissions.device
-    emissions = emissions.to(dtype)
+    emissions, shared, may_be_empty = emissions.to(dtype), None, True
     if transitions is not None:
-        transitions = transitions.to(dtype) if transitions.dim() == 4 else transitions.to(dtype).expand(edges)
+        transitions = transitions.to(dtype)
+        if transitions.dim() == 2:
+            shared, transitions = transitions, transitions.expand(chains, max(positions - 1, 0), count, count)
     if lengths is not None:
         if lengths.is_floating_point() or lengths.dtype == torch.bool:
             raise ValueError(f"lengths must be integers, got {lengths.dtype}")
-        require_within(lengths, 0, positions, f"lengths must be from 0 to T = {positions}")
-        lengths = _moved(lengths, device)
+        known = lengths.tolist() if is_quick_to_read(lengths) else None
+        if not (known and 0 <= min(known) <= max(known) <= positions):
+            require_within(lengths, 0, positions, f"lengths must be from 0 to T = {positions}")
+        may_be_empty = not known or min(known) == 0
+        lengths = None if known and min(known) == positions else _moved(lengths.long(), device)
     if positions == 0:
         # One padded position spares every algorithm a special case.
         emissions, lengths = functional.pad(emissions, (0, 0, 0, 1)), emissions.new_zeros(chains, dtype=torch.long)
 
-    chain = Potentials(emissions, transitions, lengths, None if labels is None else _moved(labels, device))
-    chain.emissions = chain.zero_padding(emissions)
-    if labels is not None:
-        if labels.dtype != torch.bool:
-            raise ValueError(f"label_mask must be boolean, got {labels.dtype}")
-        choices = chain.labels.sum(1).where(chain.active[:, 0], 1)
+    labels = None if labels is None else _moved(labels, device)
+    chain = Potentials(emissions, transitions, lengths, labels, shared, may_be_empty)
+    if chain.label_mask is not None:
+        choices = chain.label_mask.sum(1).where(chain.active[:, 0], 1)
         require_within(choices, 1, count, "label_mask must leave a real label in each chain that is not empty")
-        chain.emissions = chain.emissions.where(chain.labels[:, None, :], -torch.inf)
     return chain
 
 

@@ -9,18 +9,28 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from grounding.data.examples import chained, phrase_texts
-from grounding.data.records import Caption, Photo, Phrase
-from grounding.data.splits import Corpus
-from grounding.files import digest, write_json
-from grounding.regions.candidates import commonest_head_words
+from grounding.data.composing import VERSION as COMPOSING_VERSION
+from grounding.data.composing import Composer
+from grounding.data.readers.base import Reader, read_split
+from grounding.io.files import digest, read_derived, write_derived
+from grounding.structures.records import Caption, Photo, Phrase
+from grounding.structures.words import commonest_last_words
 
-# Raise it when a reader, `chained` or `head_word` changes what it returns.
-_VERSION = 1
+# Raise it when a reader, `chained` or `last_word` changes what it returns.
+_VERSION = 2
 
 
-class Listed(NamedTuple):
-    """One photo, with just the phrases of its chains.
+def chained(photo: Photo, unboxed: bool = False) -> Photo:
+    """Keep the phrases that are scored, or with `unboxed` all that are marked, in the captions that have any."""
+    captions = []
+    for caption in photo.captions:
+        if scored := tuple(phrase for phrase in caption.phrases if phrase.scored):
+            captions.append(caption if unboxed else caption._replace(phrases=scored))
+    return photo._replace(captions=tuple(captions))
+
+
+class PackedPhoto(NamedTuple):
+    """One photo as JSON text, with just the phrases of its chains.
 
     Attributes:
         text_key: stands for its captions and their spans. None if no caption is left, and so nothing to predict.
@@ -32,7 +42,7 @@ class Listed(NamedTuple):
     packed: str
 
     @classmethod
-    def of(cls, photo: Photo) -> "Listed":
+    def of(cls, photo: Photo) -> "PackedPhoto":
         text = [(caption.text, [phrase.span for phrase in caption.phrases]) for caption in photo.captions]
         return cls(photo.id, photo.file, digest(text) if text else None, json.dumps(photo, separators=(",", ":")))
 
@@ -42,32 +52,44 @@ class Listed(NamedTuple):
 
 
 def _caption(number: int, text: str, phrases: list) -> Caption:
-    parsed = [Phrase(tuple(span), tuple(map(tuple, boxes)), tuple(types)) for span, boxes, types in phrases]
+    parsed = [
+        Phrase(tuple(span), tuple(map(tuple, boxes)), tuple(types), *flags) for span, boxes, types, *flags in phrases
+    ]
     return Caption(number, text, tuple(parsed))
 
 
 class Listing(NamedTuple):
-    """A split's photos, the count of its phrases that have a box, and all its head words from the commonest down."""
+    """A split's photos, its counts of phrases, its head words from the commonest down, and a digest of it all."""
 
-    photos: list[Listed]
+    photos: list[PackedPhoto]
     boxed_phrases: int
+    absent_phrases: int
     head_words: list[str]
+    identity: str
 
     @classmethod
     def of(cls, photos: Sequence[Photo]) -> "Listing":
-        boxed = sum(len(caption.boxed) for photo in photos for caption in photo.captions)
-        head_words = commonest_head_words(text for photo in photos for text in phrase_texts(photo))
-        return cls([Listed.of(photo) for photo in photos], boxed, head_words)
+        phrases = [phrase for photo in photos for phrase in photo.phrases]
+        return cls(
+            [PackedPhoto.of(photo) for photo in photos],
+            sum(bool(phrase.boxes) for phrase in phrases),
+            sum(phrase.absent for phrase in phrases),
+            commonest_last_words(text for photo in photos for text in photo.phrase_texts),
+            digest([(photo.id, photo.captions) for photo in photos]),
+        )
 
 
-def list_split(corpus: Corpus, split: str, cache_dir: Path, unboxed: bool = False) -> Listing:
-    """With `unboxed`, the chains also hold the phrases that have no box."""
-    stamp = corpus.stamp(split)
-    kept = cache_dir / "annotations" / f"listing-{digest([_VERSION, stamp, unboxed])}.json"
-    if stamp and kept.is_file():
-        photos, *rest = json.loads(kept.read_bytes())
-        return Listing([Listed(*fields) for fields in photos], *rest)
-    listing = Listing.of([chained(photo, unboxed) for photo in corpus.read(split)])
+def list_split(
+    reader: Reader, split: str, cache_dir: Path, unboxed: bool = False, composer: Composer | None = None
+) -> Listing:
+    """With `unboxed`, the chains also hold the phrases that have no box. A `composer` replaces the captions."""
+    stamp = reader.stamp(split) if hasattr(reader, "stamp") else None
+    key = [_VERSION, type(reader).__qualname__, stamp, unboxed, composer and (COMPOSING_VERSION, composer)]
+    kept = cache_dir / "annotations" / f"listing-{digest(key)}.json"
+    if stamp and (fields := read_derived(kept)):
+        return Listing(**fields | {"photos": [PackedPhoto(*photo) for photo in fields["photos"]]})
+    photos = read_split(reader, split)
+    listing = Listing.of([chained(photo, unboxed) for photo in (composer.compose(photos) if composer else photos)])
     if stamp:
-        write_json(kept, listing)
+        write_derived(kept, listing._asdict())
     return listing

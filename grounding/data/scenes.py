@@ -14,8 +14,9 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from PIL import Image, ImageDraw
 
-from grounding.data.splits import IMAGE_FOLDER
-from grounding.files import digest, write_whole
+from grounding.data.readers.base import IMAGE_FOLDER
+from grounding.data.readers.flickr30k import Flickr30k
+from grounding.io.files import digest, write_whole
 from grounding.regions.shapes import GRID
 
 SIDE = 160
@@ -30,16 +31,28 @@ Cell = tuple[int, int]
 Look = tuple[str, str]
 
 
+class Scenes(Flickr30k):
+    """The reader of the scenes, which it draws into the cache first. `scenes` counts each split's images."""
+
+    def __init__(
+        self, scenes: Mapping[str, int], cache_dir: Path, images: str | None = None, splits: str | None = None
+    ) -> None:
+        super().__init__(write_scenes(cache_dir, scenes), images, splits)
+
+
 def write_scenes(cache_dir: Path, counts: Mapping[Any, int]) -> Path:
     """Make sure that the scenes exist, with `counts[split]` images in each split, and give their folder."""
     root = cache_dir / "scenes" / digest([_VERSION, dict(counts)])
+    folders = (IMAGE_FOLDER, "Annotations", "Sentences")
+    whole = set.intersection(*({path.stem for path in (root / folder).glob("*")} for folder in folders))
     for split, count in counts.items():
-        # The list comes last, so that it vouches for its images.
-        if not (root / f"{split}.txt").is_file():
-            names = [f"{split}-{number}" for number in range(count)]
-            for name in names:
+        names = [f"{split}-{number}" for number in range(count)]
+        for name in names:
+            if name not in whole:
                 _write_scene(root, name)
-            write_whole(root / f"{split}.txt", "\n".join(names) + "\n")
+        listed = root / f"{split}.txt"
+        if not listed.is_file() or listed.read_bytes().split() != [name.encode() for name in names]:
+            write_whole(listed, "\n".join(names) + "\n")
     return root
 
 

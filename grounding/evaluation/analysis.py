@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from grounding.boxes import Box
-from grounding.data.records import Photo, Phrase
 from grounding.evaluation.recall import PROTOCOLS, boxed_phrases, hits, type_counts
-from grounding.model.decoding import Ranking
+from grounding.evaluation.results import Answer
+from grounding.structures.boxes import Box
+from grounding.structures.records import Photo, Phrase
 
 Outcomes = list[dict[str, Any]]
 
@@ -16,13 +16,16 @@ _LONG_CHAIN = 5
 _BINS = 10
 
 
-def outcomes(photos: Sequence[Photo], rankings: Sequence[Ranking]) -> Outcomes:
+def outcomes(photos: Sequence[Photo], answers: Sequence[Answer]) -> Outcomes:
     """For each image, its captions with what became of each boxed phrase. docs/formats.md has the layout."""
-    phrases, chosen = boxed_phrases(photos), [ranking.boxes[0] for ranking in rankings]
+    phrases = boxed_phrases(photos)
     rivals = [
         _rivals(phrase, caption.boxed) for photo in photos for caption in photo.captions for phrase in caption.boxed
     ]
-    verdicts = {protocol: _verdicts(phrases, rivals, chosen, protocol) for protocol in PROTOCOLS}
+    verdicts = {
+        protocol: _verdicts(phrases, rivals, [answer.ranking.ranked(protocol)[0] for answer in answers], protocol)
+        for protocol in PROTOCOLS
+    }
     described = (
         {
             "span": phrase.span,
@@ -33,8 +36,13 @@ def outcomes(photos: Sequence[Photo], rankings: Sequence[Ranking]) -> Outcomes:
             "probability": round(ranking.probabilities[0], 4),
             "type_is_unique": not any(_share_type(phrase, rival) for rival in rivals[index]),
             **{protocol: verdicts[protocol][index] for protocol in PROTOCOLS},
+            "instances": [box for box, _ in ranking.instances],
+            "present": round(ranking.present, 4),
+            "contenders": [
+                one._asdict() for one in contenders if any(own[index] != "hit" for own in verdicts.values())
+            ],
         }
-        for index, (phrase, ranking) in enumerate(zip(phrases, rankings, strict=True))
+        for index, (phrase, ranking, _, contenders) in enumerate(answers)
     )
     return [
         {
@@ -44,10 +52,11 @@ def outcomes(photos: Sequence[Photo], rankings: Sequence[Ranking]) -> Outcomes:
             "captions": [
                 {"text": caption.text, "phrases": [next(described) for _ in caption.boxed]}
                 for caption in photo.captions
+                if caption.boxed
             ],
         }
         for photo in photos
-        if photo.captions
+        if any(caption.boxed for caption in photo.captions)
     ]
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, FiniteFloat
 
-from grounding.boxes import Box
-from grounding.data.records import Photo
 from grounding.errors import GroundingError
-from grounding.files import read_json, validated, write_json
-from grounding.images import image_id
+from grounding.io.files import read_json, validated, write_json
+from grounding.io.images import image_id
+from grounding.structures.boxes import Box
+from grounding.structures.records import Photo
 
 
 class _Record(BaseModel):
@@ -42,7 +42,7 @@ def read_predictions(path: Path, photos: Sequence[Photo]) -> list[list[Box]]:
         place = f"{path}: image {image}, sentence {sentence}"
         if (image, sentence) in records:
             raise GroundingError(f"{place} has two records. Keep one.")
-        if image in numbers and sentence not in numbers[image]:
+        if image in numbers and sentence not in numbers[image] and record.boxes:
             raise GroundingError(f"{place} is not in the annotations. Sentence ids count non-empty lines from 0.")
         records[image, sentence] = record.boxes
 
@@ -58,4 +58,18 @@ def read_predictions(path: Path, photos: Sequence[Photo]) -> list[list[Box]]:
                     f"{place} has boxes for {len(boxes)} phrases, but {len(caption.boxed)} are boxed in the caption."
                 )
             ranked += boxes
+    _check_frame(path, photos, ranked)
     return ranked
+
+
+def _check_frame(path: Path, photos: Sequence[Photo], ranked: Sequence[Sequence[Box]]) -> None:
+    """Boxes in another form would simply score nothing."""
+    boxes = [box for own in ranked for box in own]
+    gold = max(max(box) for photo in photos for phrase in photo.phrases for box in phrase.boxes)
+    # Boxes that are not clipped overshoot a little.
+    if boxes and max(map(max, boxes)) <= 2 < gold:
+        raise GroundingError(f"{path}: its boxes are fractions of the image, from 0 to 1. Multiply them into pixels.")
+    if len(boxes) >= 20 and 4 * sum(box[2] < box[0] or box[3] < box[1] for box in boxes) > len(boxes):
+        raise GroundingError(
+            f"{path}: many boxes end before they begin, as x, y, width, height would. Give x1, y1, x2, y2."
+        )

@@ -1,13 +1,14 @@
 """Recall@k under both protocols, as MDETR's evaluator counts it."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from grounding.boxes import HIT_IOU, Box, accepted, iou, stacked
-from grounding.data.records import Photo, Phrase
+from grounding.structures.boxes import HIT_IOU, Box, iou, stacked
+from grounding.structures.records import Photo, Phrase
 
 PROTOCOLS = ("merged", "any")
 CUTOFFS = (1, 5, 10)
@@ -26,7 +27,7 @@ def hits(phrases: Sequence[Phrase], ranked: Sequence[Sequence[Box]], protocol: s
     found: dict[int, list[bool]] = {cutoff: [] for cutoff in CUTOFFS}
     for start in range(0, len(phrases), _CHUNK):
         chunk = slice(start, start + _CHUNK)
-        gold = stacked([accepted(phrase.boxes, protocol) for phrase in phrases[chunk]], torch.float64)
+        gold = stacked([phrase.accepted(protocol) for phrase in phrases[chunk]], torch.float64)
         predicted = stacked([boxes[: max(CUTOFFS)] for boxes in ranked[chunk]], torch.float64)
         hit = (iou(predicted, gold) >= HIT_IOU).any(2)
         for cutoff in CUTOFFS:
@@ -40,19 +41,18 @@ def type_counts(phrases: Iterable[Phrase]) -> dict[str, int]:
     return {name: counts[name] for name in sorted(counts, key=lambda name: (name != "all", name))}
 
 
-def share_by_type(phrases: Sequence[Phrase], flags: Sequence[bool]) -> dict[str, float]:
-    flagged = type_counts(phrase for phrase, flag in zip(phrases, flags, strict=True) if flag)
-    return {name: flagged.get(name, 0) / count for name, count in type_counts(phrases).items()}
+def mean_by_type(phrases: Sequence[Phrase], values: Sequence[float]) -> dict[str, float]:
+    by_type = defaultdict(list)
+    for phrase, value in zip(phrases, values, strict=True):
+        for name in {"all", *phrase.types}:
+            by_type[name].append(value)
+    return {name: math.fsum(by_type[name]) / count for name, count in type_counts(phrases).items()}
 
 
-def score(
-    phrases: Sequence[Phrase], ranked: Sequence[Sequence[Box]], reachable: Mapping[str, Sequence[bool]] | None = None
-) -> Results:
-    """Score each phrase's boxes, best first. With `reachable`, by protocol, add the candidates' ceiling."""
+def score(phrases: Sequence[Phrase], ranked: Mapping[str, Sequence[Sequence[Box]]]) -> Results:
+    """Score each phrase's boxes, best first, which `ranked` gives for each protocol."""
     results: Results = {"phrases": len(phrases)}
     for protocol in PROTOCOLS:
-        found = hits(phrases, ranked, protocol)
-        results[protocol] = {f"recall@{cutoff}": share_by_type(phrases, found[cutoff]) for cutoff in CUTOFFS}
-        if reachable:
-            results[protocol]["ceiling"] = share_by_type(phrases, reachable[protocol])
+        found = hits(phrases, ranked[protocol], protocol)
+        results[protocol] = {f"recall@{cutoff}": mean_by_type(phrases, found[cutoff]) for cutoff in CUTOFFS}
     return results

@@ -9,9 +9,9 @@ from pathlib import Path
 from grounding.errors import GroundingError
 from grounding.evaluation import tables
 from grounding.evaluation.analysis import analyse
-from grounding.files import read_json
-from grounding.images import read_image
-from grounding.run_folder import RunFolder
+from grounding.io.files import read_json
+from grounding.io.images import read_image
+from grounding.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,8 @@ def render_report(run: RunFolder, split: str | None, images: Path) -> str:
         "protocol": settings.protocol,
         "tables": tables.all_of(metrics[split], analysis),
         "curves": {name: points for name, points in run.read_curves().items() if name.startswith(("train/", "val/"))},
+        "settings": {key: json.dumps(value) for key, value in settings.flat().items()},
+        "provenance": run.read_provenance().get("starts", []),
         "photos": photos,
         "thumbnails": thumbnails,
     }

@@ -35,8 +35,21 @@ def by_miss(analysis: Mapping[str, Any]) -> Table:
     return ["entity hit instead", *(f"{protocol} misses" for protocol in PROTOCOLS)], rows
 
 
+def beyond_recall(results: Results) -> Table:
+    names = {"f1": "instance F1", "several_f1": "instance F1, phrases with several boxes"}
+    rows = [[names[measure], 100 * by_type["all"]] for measure, by_type in results["instances"].items()]
+    if presence := results.get("presence"):
+        rows += [
+            ["presence AUROC", 100 * presence["auroc"]],
+            ["presence balanced accuracy", 100 * presence["balanced_accuracy"]],
+        ]
+    return ["measure", "percent"], rows
+
+
 def all_of(results: Results, analysis: Mapping[str, Any]) -> list[Table]:
-    return [by_type(results, analysis["phrases_by_type"]), by_group(analysis), by_miss(analysis)]
+    # Results of format version 1 have recall alone.
+    more = [beyond_recall(results)] if "instances" in results else []
+    return [by_type(results, analysis["phrases_by_type"]), *more, by_group(analysis), by_miss(analysis)]
 
 
 def as_text(table: Table) -> str:

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from grounding.crf import ChainCRF
+from grounding.io.weight_files import read_weights, write_weights
 from grounding.model.phrases import span_means
-from grounding.model.text import Span, TextEncoder
-from grounding.weight_files import read_weights, write_weights
+from grounding.model.text import TextEncoder
+from grounding.structures.records import Span
 
 FORMAT_VERSION = 1
 OUTSIDE, BEGIN, INSIDE = range(3)

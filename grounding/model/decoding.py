@@ -1,15 +1,36 @@
 """From scores to ranked boxes."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from grounding.batch import Batch
-from grounding.boxes import HIT_IOU, Box, apply_offsets, iou
-from grounding.model.grounder import Chains, Scores
+from grounding.model.chains import Chains
+from grounding.model.instances import rank_instances
+from grounding.structures.batch import Batch, Scores
+from grounding.structures.boxes import HIT_IOU, Box, apply_offsets, enclosing, in_pixels, iou
 
 RANKS = 10
+_LIKELY_INSTANCE = 0.35
+
+
+class Reasons(NamedTuple):
+    """What decided a phrase, over its K real candidates.
+
+    Attributes:
+        boxes: [K, 4] in the unit frame, after regression.
+        chosen: the decoded candidate.
+        step_back: how many phrases earlier its neighbour in the chain stands; 0 if it has none.
+        transitions: [that neighbour's K, K] τ, if there is one.
+    """
+
+    boxes: Tensor
+    emissions: Tensor
+    marginals: Tensor
+    chosen: int
+    step_back: int
+    transitions: Tensor | None
 
 
 class Ranking(NamedTuple):
@@ -19,23 +40,35 @@ class Ranking(NamedTuple):
         boxes: the decoded box, and then the others by falling marginal.
         probabilities: the marginal of each.
         emission_box: what ε alone would have chosen, if that is somewhere else.
+        several: the box and probability of each thing, surest first, if the phrase names more than one.
+        present: the probability that the photo shows the phrase.
     """
 
     boxes: list[Box]
     probabilities: list[float]
     emission_box: Box | None
+    several: Sequence[tuple[Box, float]] = ()
+    present: float = 1.0
+    reasons: Reasons | None = None
+
+    @property
+    def instances(self) -> Sequence[tuple[Box, float]]:
+        return self.several or [(self.boxes[0], self.probabilities[0])]
+
+    def ranked(self, protocol: str) -> list[Box]:
+        """The boxes that a protocol scores. Any-box takes the instances first."""
+        return self.boxes if protocol == "merged" else [*(box for box, _ in self.several), *self.boxes][:RANKS]
 
     def in_pixels(self, width: float, height: float) -> "Ranking":
-        def scaled(box: Box) -> Box:
-            left, top, right, bottom = (round(x * side, 2) for x, side in zip(box, (width, height) * 2, strict=True))
-            return left, top, right, bottom
-
-        elsewhere = scaled(self.emission_box) if self.emission_box else None
-        return Ranking([scaled(box) for box in self.boxes], self.probabilities, elsewhere)
+        return self._replace(
+            boxes=[in_pixels(box, width, height) for box in self.boxes],
+            emission_box=self.emission_box and in_pixels(self.emission_box, width, height),
+            several=[(in_pixels(box, width, height), probability) for box, probability in self.several],
+        )
 
 
 @torch.no_grad()
-def decode(batch: Batch, scores: Scores, decoder: str, voting: bool) -> list[Ranking]:
+def decode(batch: Batch, scores: Scores, decoder: str, voting: bool, explain: bool = False) -> list[Ranking]:
     """Rank each phrase's candidates, in the unit frame.
 
     Args:
@@ -54,10 +87,16 @@ def decode(batch: Batch, scores: Scores, decoder: str, voting: bool) -> list[Ran
     emission_boxes = boxes[rows, unchained]
     moved = (unchained != chosen) & (iou(emission_boxes[:, None], boxes[rows, chosen, None])[:, 0, 0] < HIT_IOU)
     columns = (column.tolist() for column in (ranked, probabilities, counts, emission_boxes, moved))
-    return [
+    rankings = [
         Ranking(own[:count], shares[:count], emission_box if elsewhere else None)
         for own, shares, count, emission_box, elsewhere in zip(*columns, strict=True)
     ]
+    if scores.instances is not None:
+        rankings = _with_instances(rankings, batch, scores, ranked[:, 0])
+    if explain:
+        reasons = _reasons(batch, scores, boxes, marginals, chosen)
+        rankings = [ranking._replace(reasons=own) for ranking, own in zip(rankings, reasons, strict=True)]
+    return rankings
 
 
 def _rank(boxes: Tensor, marginals: Tensor, free: Tensor, leader: Tensor, voting: bool) -> tuple[Tensor, ...]:
@@ -82,3 +121,30 @@ def _rank(boxes: Tensor, marginals: Tensor, free: Tensor, leader: Tensor, voting
         probabilities.gather(1, order),
         (probabilities > 0).sum(1),
     )
+
+
+def _with_instances(rankings: list[Ranking], batch: Batch, scores: Scores, decoded: Tensor) -> list[Ranking]:
+    """A phrase that names several things gets them from within its decoded box, which grows to hold them whole."""
+    boxes, probabilities = rank_instances(batch.candidates, scores, decoded)
+    counts = (probabilities >= _LIKELY_INSTANCE).sum(1)
+    if scores.several is not None:
+        counts = counts.maximum((probabilities[:, :2] > 0).sum(1)) * (scores.several > 0)
+    for row in (counts > 1).nonzero()[:, 0].tolist():
+        count, ranking = int(counts[row]), rankings[row]
+        several = list(zip(boxes[row, :count].tolist(), probabilities[row, :count].tolist(), strict=True))
+        around = enclosing([ranking.boxes[0], *(box for box, _ in several)])
+        rankings[row] = ranking._replace(boxes=[around, *ranking.boxes[1:]], several=several)
+    return rankings
+
+
+def _reasons(batch: Batch, scores: Scores, boxes: Tensor, marginals: Tensor, chosen: Tensor) -> list[Reasons]:
+    columns = [mask.nonzero()[:, 0] for mask in batch.candidates.mask.cpu()]
+    into = {}
+    if scores.transitions is not None:
+        for edge, pairs in zip(batch.edges().tolist(), scores.transitions.cpu(), strict=True):
+            into[edge + 1] = pairs[columns[edge]][:, columns[edge + 1]]
+    rows = zip(boxes.cpu(), scores.emissions.cpu(), marginals.cpu(), chosen.tolist(), columns, strict=True)
+    return [
+        Reasons(own[real], emissions[real], shares[real], int((real < pick).sum()), int(row in into), into.get(row))
+        for row, (own, emissions, shares, pick, real) in enumerate(rows)
+    ]

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from grounding.batch import Candidates
-from grounding.boxes import BOX_FEATURES, box_features, overlaps
 from grounding.model.standardised import StandardisedLinear
+from grounding.regions.cues import LOGIT
+from grounding.structures.batch import Candidates
+from grounding.structures.boxes import BOX_FEATURES, box_features, overlaps
 
 _HEADS = 2
 
@@ -56,4 +57,4 @@ class Emissions(nn.Module):
             for layer in self.attention:
                 fused = layer(fused, overlap, candidates.mask)
         scores = self.score(fused)[:, :, 0].float()
-        return (scores + candidates.cues[:, :, 0] if candidates.cues.shape[2] else scores), fused
+        return (scores + candidates.cues[:, :, LOGIT] if candidates.cues.shape[2] else scores), fused

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from grounding.batch import Batch
 from grounding.model.standardised import StandardisedLinear
+from grounding.structures.batch import Batch
 
 
 class RegionEncoder(nn.Module):

@@ -4,8 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
-from grounding.batch import Batch, Candidates
-from grounding.boxes import box_features
+from grounding.model.grounder import ChainNetwork, offset_layer
+from grounding.model.phrases import CONTEXT_PARTS
+from grounding.model.text import Bert
+from grounding.structures.batch import Batch, Candidates, InputSizes
+from grounding.structures.boxes import box_features
 
 _SPATIAL = 5
 _TRANSITION_RANK = 16
@@ -74,3 +77,24 @@ class PaperTransitions(nn.Module):
         context = self.context(nn.functional.pad(contexts, (0, 1), value=1.0))
         hidden = (as_previous[edges] + context[:, None])[:, :, None] + as_next[edges + 1][:, None]
         return self.score(hidden.relu())[..., 0].float()
+
+
+class PaperGrounder(ChainNetwork):
+    def __init__(
+        self,
+        sizes: InputSizes,
+        *,
+        width: int,
+        dropout: float,
+        chain: bool,
+        context: str,
+        regression: bool,
+        bert: Bert | None = None,
+    ) -> None:
+        super().__init__(context if chain else "none", bert)
+        self.phrases = phrases = PaperPhraseEncoder(bert.size if bert else sizes.text, width)
+        self.regions = PaperRegionEncoder(sizes.features, width)
+        self.emissions = PaperEmissions(phrases.size, width, dropout)
+        self.offsets = offset_layer(width) if regression else None
+        self.transitions = PaperTransitions(sizes.features, CONTEXT_PARTS[context] * phrases.size) if chain else None
+        self.instances = None

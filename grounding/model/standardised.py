@@ -30,7 +30,7 @@ class StandardisedLinear(nn.Linear):
 
 @torch.no_grad()
 def calibrate(model: nn.Module, *sample: Any) -> None:
-    """Run `model` on a sample of training data, so that each of its standardised layers measures its input."""
+    """Run `model` on a sample of training data, so that each standardised layer that runs measures its input."""
     layers = [layer for layer in model.modules() if isinstance(layer, StandardisedLinear)]
     if layers:
         hooks = [layer.register_forward_pre_hook(lambda layer, inputs: layer.measure(*inputs)) for layer in layers]

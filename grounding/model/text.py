@@ -8,11 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from grounding import hub
-
-Span = tuple[int, int]
+from grounding.errors import GroundingError, first_line
+from grounding.io import hub
+from grounding.io.devices import has_fast_bf16
+from grounding.structures.records import Span
 
 _CAPTIONS_A_PASS = 32
+_USUAL_LENGTH = 512
 
 
 class Pieces(NamedTuple):
@@ -28,17 +30,25 @@ class Pieces(NamedTuple):
 
 
 class Bert(nn.Module):
-    """Any transformers encoder. A piece's state is its middle and its last layer, side by side."""
+    """A BERT-like encoder of transformers. A piece's state is its middle and its last layer, side by side."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
         from transformers import AutoModel
 
-        self.network = hub.fetch(name, AutoModel.from_pretrained, dtype=torch.float32, trust_remote_code=False)
+        self.network = hub.load_model(name, AutoModel)
         # The pooler would get no gradient, which DDP refuses.
         if getattr(self.network, "pooler", None) is not None:
             self.network.pooler = None
-        self.size = 2 * self.network.config.hidden_size
+        # Models that want a decoder's input or an image fail here, each in its own way.
+        try:
+            with torch.no_grad():
+                self.size = self(torch.arange(5), torch.tensor([3, 2])).shape[1]
+        except Exception as error:
+            raise GroundingError(
+                f"encoder.name={name} is a {type(self.network).__name__}, which gives no state for each word piece "
+                f"({first_line(error)}). Use a text encoder such as BERT, RoBERTa or DistilBERT."
+            ) from None
 
     def forward(self, tokens: Tensor, counts: Tensor) -> Tensor:
         """[N, size] states of N packed tokens, of which each caption has its share of `counts`."""
@@ -49,19 +59,25 @@ class Bert(nn.Module):
 
 
 class TextEncoder:
-    """A tokenizer and its frozen encoder. A wrong name or folder fails at once; the weights load on first use."""
+    """A tokenizer and its frozen encoder. A wrong name or folder fails at once; the weights load on first use.
 
-    def __init__(self, name: str, device: torch.device | str = "cpu") -> None:
-        self.name, self.device = name, device
-        self.fingerprint = hub.fingerprint(name)
+    Args:
+        bf16: multiply in bfloat16 where the hardware can, which is faster and changes the states a little.
+    """
+
+    def __init__(self, name: str, device: torch.device | str = "cpu", bf16: bool = False) -> None:
+        self.name, self.device, self.bf16 = name, torch.device(device), bf16 and has_fast_bf16(device)
+        self.fingerprint = hub.fingerprint(name) + ("/bf16" if self.bf16 else "")
+
+    def release(self) -> None:
+        """Free the weights until they are next needed."""
+        self.__dict__.pop("bert", None)
 
     @cached_property
     def tokenizer(self) -> Any:
-        from transformers import AutoConfig
-
-        config = hub.fetch(self.name, AutoConfig.from_pretrained, trust_remote_code=False)
-        tokenizer = hub.load_tokenizer(self.name)
-        positions = getattr(config, "max_position_embeddings", tokenizer.model_max_length)
+        config, tokenizer = hub.load_config(self.name), hub.load_tokenizer(self.name)
+        # A model with relative positions gives no length, or -1.
+        positions = max(getattr(config, "max_position_embeddings", 0), 0) or _USUAL_LENGTH
         tokenizer.model_max_length = min(tokenizer.model_max_length, positions)
         return tokenizer
 
@@ -78,12 +94,13 @@ class TextEncoder:
     @torch.no_grad()
     def states(self, captions: Sequence[Pieces]) -> list[Tensor]:
         """Each caption's [pieces, size] states, in float16 as the cache holds them."""
-        by_length = sorted(range(len(captions)), key=lambda index: len(captions[index].tokens))
-        states: dict[int, Tensor] = {}
-        for start in range(0, len(captions), _CAPTIONS_A_PASS):
-            chosen = by_length[start : start + _CAPTIONS_A_PASS]
-            counts = [len(captions[index].tokens) for index in chosen]
-            tokens = torch.tensor([token for index in chosen for token in captions[index].tokens], device=self.device)
-            packed = self.bert(tokens, torch.tensor(counts, device=self.device))
-            states.update(zip(chosen, packed.half().cpu().split(counts), strict=True))
-        return [states[index] for index in range(len(captions))]
+        distinct = sorted({tuple(caption.tokens) for caption in captions}, key=lambda tokens: (len(tokens), tokens))
+        bert, states = self.bert, {}
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+            for start in range(0, len(distinct), _CAPTIONS_A_PASS):
+                chosen = distinct[start : start + _CAPTIONS_A_PASS]
+                counts = [len(tokens) for tokens in chosen]
+                tokens = torch.tensor([token for own in chosen for token in own], device=self.device)
+                packed = bert(tokens, torch.tensor(counts, device=self.device))
+                states.update(zip(chosen, packed.half().cpu().split(counts), strict=True))
+        return [states[tuple(caption.tokens)] for caption in captions]

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from grounding.batch import Batch
-from grounding.boxes import PAIR_FEATURES, pair_features
+from grounding.structures.batch import Batch
+from grounding.structures.boxes import PAIR_FEATURES, pair_features
 
 _RANK = 16
 

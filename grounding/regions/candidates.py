@@ -1,17 +1,17 @@
 """Which boxes a phrase chooses among. Only the image and the phrase's own words decide it."""
 
-import re
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torchvision.ops import nms
 
-from grounding.batch import Candidates
-from grounding.boxes import overlaps
+from grounding.regions import cues
+from grounding.regions.protocols import Detector
 from grounding.regions.store import Regions
+from grounding.structures.batch import Candidates
+from grounding.structures.words import last_word, split_description
 
 # The members of each group, as ranks among a phrase's distinct detections.
 _GROUPS = [*(tuple(range(size)) for size in (2, 3, 4, 5, 6, 8, 12)), (0, 2), (1, 2), (0, 3)]
@@ -29,25 +29,28 @@ class CandidateRule(NamedTuple):
         shared: how many more, from those that score best for any head word of the training phrases.
         nms: the IoU above which a box gives way to a better one.
         groups: whether to add boxes around several detections, for "two men", and the whole image.
+        descriptions: whether "a boy in a hat" is looked for as "a boy", with cues for where "a hat" is.
     """
 
     per_phrase: int
     shared: int
     nms: float
     groups: bool
+    descriptions: bool = False
 
 
-def head_word(phrase: str) -> str:
-    """The last word, which is the head of nearly every English noun phrase in a caption."""
-    words = re.findall(r"\w[\w-]*", phrase.lower())
-    return words[-1] if words else phrase
+def query_texts(phrase: str, descriptions: bool) -> tuple[str, ...]:
+    """What the detector is asked: the thing, its head word and, with `descriptions`, what is said of it."""
+    if not descriptions:
+        return phrase, last_word(phrase)
+    thing, description = split_description(phrase)
+    return thing, last_word(thing), description or thing
 
 
-def commonest_head_words(phrases: Iterable[str]) -> list[str]:
-    counts: Counter[str] = Counter()
-    for phrase, times in Counter(phrases).items():
-        counts[head_word(phrase)] += times
-    return sorted(counts, key=lambda word: (-counts[word], word))
+def encode_queries(phrases: Sequence[str], detector: Detector, descriptions: bool) -> Tensor:
+    """[phrases, 2 or 3, D + 1], the detector's query for each of `query_texts`."""
+    texts = [text for phrase in phrases for text in query_texts(phrase, descriptions)]
+    return detector.queries(texts).unflatten(0, (len(phrases), -1))
 
 
 def every_region(regions: Regions, phrases: int) -> Candidates:
@@ -72,7 +75,7 @@ def choose_candidates(regions: Regions, queries: Tensor, vocabulary: Tensor, rul
     """Pick each phrase's candidates, and describe what the detector thinks of them.
 
     Args:
-        queries: [phrases, 2, D + 1], for each phrase and for its head word.
+        queries: from `encode_queries`.
         vocabulary: [words, D + 1], for the commonest head words.
     """
     all_logits = regions.logits(torch.cat([queries[:, 0], queries[:, 1], vocabulary]))
@@ -89,29 +92,25 @@ def choose_candidates(regions: Regions, queries: Tensor, vocabulary: Tensor, rul
     singles, mask = _padded(chosen, min(rule.per_phrase + rule.shared, len(regions.boxes)))
     boxes, members = regions.boxes[singles], singles[:, :, None].expand(-1, -1, 2)
     logit = logits.gather(1, singles)
-    makeup = torch.zeros(*singles.shape, 6)
+    as_group = torch.zeros(*singles.shape, len(cues.GROUP_CUES))
 
     if rule.groups:
         distinct, real = _padded([thinned(phrase, _DISTINCT_NMS) for phrase in range(len(queries))], _DISTINCT)
         groups = _groups(regions.boxes, logits, distinct, real)
-        boxes, members, mask, logit, makeup = (
-            torch.cat(parts, 1) for parts in zip((boxes, members, mask, logit, makeup), groups, strict=True)
+        boxes, members, mask, logit, as_group = (
+            torch.cat(parts, 1) for parts in zip((boxes, members, mask, logit, as_group), groups, strict=True)
         )
 
-    weakest = members[:, :, 1]
-    head_logit, best = head_logits.gather(1, weakest), logits.amax(1, keepdim=True)
-    scores = [
-        logit,
-        logit - best,
-        (logit - best).exp(),
-        best.expand_as(logit),
-        head_logit,
-        head_logit - head_logits.amax(1, keepdim=True),
-        objectness[weakest],
+    channels = [
+        cues.score_cues(logit, members[:, :, 1], logits, head_logits, objectness),
+        as_group,
+        cues.evidence_cues(boxes, regions.boxes[shortlist], logits.gather(1, shortlist)),
     ]
-    evidence = _evidence(boxes, regions.boxes[shortlist], logits.gather(1, shortlist))
-    cues = torch.cat([torch.stack(scores, 2), makeup, evidence], 2)
-    return Candidates(boxes, members, mask, cues, queries[:, 0].half())
+    if rule.descriptions:
+        best = regions.logits(queries[:, 2]).topk(shortlist.shape[1])
+        described = (queries[:, 2] != queries[:, 0]).any(1)
+        channels.append(cues.description_cues(boxes, regions.boxes[best.indices], best.values, described))
+    return Candidates(boxes, members, mask, torch.cat(channels, 2), queries[:, 0].half())
 
 
 def _padded(lists: Iterable[Iterable[int]], length: int) -> tuple[Tensor, Tensor]:
@@ -122,7 +121,7 @@ def _padded(lists: Iterable[Iterable[int]], length: int) -> tuple[Tensor, Tensor
 
 
 def _groups(boxes: Tensor, logits: Tensor, distinct: Tensor, real: Tensor) -> tuple[Tensor, ...]:
-    """The boxes, members, mask, logits and make-up of each phrase's groups, and lastly of the whole image."""
+    """The boxes, members, mask, logits and cues of each phrase's groups, and lastly of the whole image."""
     ranks = torch.tensor([group + group[-1:] * (_DISTINCT - len(group)) for group in [*_GROUPS, (0,)]])
     first, last = ranks[:, 0], ranks[:, -1]
     corners = boxes[distinct[:, ranks]]
@@ -134,14 +133,5 @@ def _groups(boxes: Tensor, logits: Tensor, distinct: Tensor, real: Tensor) -> tu
     logit = scores[:, last]
     logit[:, -1] -= 2
     lead = torch.where(real[:, last + 1], scores[:, last] - scores[:, last + 1], 0)
-    sizes = torch.tensor([*map(len, _GROUPS), 1])
-    kinds = [sizes.log(), sizes == 1, sizes == 2, sizes == 3, last + 1 > sizes]
-    makeup = torch.stack([lead, *(kind.expand_as(lead) for kind in kinds)], 2)
-    return enclosing, torch.stack([distinct[:, first], distinct[:, last]], 2), real[:, last], logit, makeup
-
-
-def _evidence(boxes: Tensor, detections: Tensor, logits: Tensor) -> Tensor:
-    """[phrases, K, 8]: how much of the detector's belief each candidate matches, lies inside, or encloses."""
-    overlap, inside, encloses = overlaps(boxes, detections)
-    beliefs = torch.stack([logits.softmax(1), (2 * logits).softmax(1)], 2)
-    return torch.cat([relation @ beliefs for relation in (overlap, (overlap > 0.5).float(), inside, encloses)], 2)
+    as_group = cues.group_cues(lead, torch.tensor([*map(len, _GROUPS), 1]), last)
+    return enclosing, torch.stack([distinct[:, first], distinct[:, last]], 2), real[:, last], logit, as_group

@@ -1,29 +1,27 @@
 """Filling a store from image files. An entry is named by its image's content, so it cannot go stale."""
 
+import glob
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple
 
-from PIL import Image
-
-from grounding.cache import ALONE, Team, Tensors
 from grounding.errors import GroundingError, listed
-from grounding.files import digest, read_json, stamp, write_json
-from grounding.images import read_image
-from grounding.regions.store import Regions, RegionStore
+from grounding.io.cache import ONE_PROCESS, Processes, Tensors
+from grounding.io.files import digest, read_derived, stamp, write_derived
+from grounding.io.images import read_image
+from grounding.regions.protocols import Extractor
+from grounding.regions.store import RegionStore
 
 log = logging.getLogger(__name__)
 
 
-class Extractor(Protocol):
-    batch_size: int
-
-    @property
-    def settings(self) -> dict[str, object]:
-        """Everything that its output depends on, with its name under "kind"."""
-
-    def extract(self, images: Sequence[Image.Image]) -> list[Regions]: ...
+def _where_else(folder: Path, file: str) -> str | None:
+    """Archives often unpack into a folder of their own name, or spell it with an underscore."""
+    for depth in () if Path(file).is_absolute() else ("*", "*/*"):
+        for found in folder.parent.glob(f"{depth}/{glob.escape(file)}"):
+            return f"They seem to be elsewhere: set data.images={found.parents[len(Path(file).parts) - 1]}"
+    return None
 
 
 def locate_images(store: RegionStore, folder: Path, files: Mapping[str, str], collection: str) -> dict[str, str]:
@@ -32,7 +30,7 @@ def locate_images(store: RegionStore, folder: Path, files: Mapping[str, str], co
     An index remembers each file's key. It saves reading unchanged files, and stands in for files that are gone.
     """
     index_file = store.folder / f"index-{collection}.json"
-    index = read_json(index_file) if index_file.is_file() else {}
+    index = read_derived(index_file)
     stored = store.stored()
     keys, learnt, absent = {}, {}, []
     for identifier, file in files.items():
@@ -48,23 +46,78 @@ def locate_images(store: RegionStore, folder: Path, files: Mapping[str, str], co
         gone = "" if folder.is_dir() else ", which does not exist"
         raise GroundingError(
             f"{len(missing)} of {len(files)} images have no stored regions and no file in {folder}{gone}: "
-            f"{listed(missing)}. Point data.images at the images, or take these out of the split."
+            f"{listed(missing)}. {_where_else(folder, missing[0]) or 'Point data.images at the images, or take these out of the split.'}"
         )
     if absent:
         log.warning(
             "%d images are not in %s; the regions stored earlier under their ids stand in.", len(absent), folder
         )
     if learnt:
-        write_json(index_file, (read_json(index_file) if index_file.is_file() else {}) | learnt)
+        write_derived(index_file, read_derived(index_file) | learnt)
     return keys
 
 
+def _unreadable(folder: Path, files: Mapping[str, str]) -> dict[str, str]:
+    """The reason for each key whose image cannot be decoded."""
+    reasons = {}
+    for key, file in files.items():
+        try:
+            read_image(folder / file)
+        except GroundingError as error:
+            reasons[key] = str(error)
+    return reasons
+
+
 def extract_missing(
-    store: RegionStore, extractor: Extractor, folder: Path, files: Mapping[str, str], team: Team = ALONE
+    store: RegionStore, extractor: Extractor, folder: Path, files: Mapping[str, str], team: Processes = ONE_PROCESS
 ) -> None:
-    """Extract each store key of `files` that has no entry yet."""
+    """Extract each store key of `files` that has no entry yet. Bad images are named first, and the rest are done."""
+    stored = store.stored()
+    bad = _unreadable(folder, {key: file for key, file in files.items() if key not in stored})
+    names = ", ".join(files[key] for key in bad)
+    if bad:
+        log.warning("These images cannot be read, so the run will stop once the rest are extracted: %s", names)
 
     def compute(names: Sequence[str]) -> list[Tensors]:
         return [regions.tensors() for regions in extractor.extract([read_image(folder / name) for name in names])]
 
-    store.fill(files, compute, chunk=extractor.batch_size, label="Extracting regions", team=team)
+    good = {key: file for key, file in files.items() if key not in bad}
+    store.fill(good, compute, chunk=extractor.batch_size, label="Extracting regions", processes=team)
+    if bad:
+        raise GroundingError(
+            f"{len(bad)} of the images in {folder} cannot be read: {names}. Replace them, or take them out of the "
+            f"split; the other images' regions are kept.\nThe first: {next(iter(bad.values()))}"
+        )
+
+
+class ExtractedRegions(NamedTuple):
+    """`StoredRegions` that come from image files."""
+
+    store: RegionStore
+    keys: Mapping[str, str]
+    extractor: Extractor
+    folder: Path
+    files: Mapping[str, str]
+
+    def remake(self, identifier: str) -> Tensors:
+        if not (path := self.folder / self.files[identifier]).is_file():
+            raise GroundingError(
+                f"{self.store.path(self.keys[identifier])} is damaged, and {path} is not there to make it again. "
+                "Point data.images at the images."
+            )
+        return self.extractor.extract([read_image(path)])[0].tensors()
+
+
+def extract_regions(
+    extractor: Extractor,
+    cache_dir: Path,
+    folder: Path,
+    files: Mapping[str, str],
+    collection: str,
+    processes: Processes = ONE_PROCESS,
+) -> ExtractedRegions:
+    """Fill the extractor's store for each image id of `files`. Ids are unique within a `collection`."""
+    store = RegionStore(cache_dir, extractor.settings)
+    keys = locate_images(store, folder, files, collection)
+    extract_missing(store, extractor, folder, {keys[name]: file for name, file in files.items()}, processes)
+    return ExtractedRegions(store, keys, extractor, folder, files)

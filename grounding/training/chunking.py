@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from tqdm import trange
 
-from grounding.data.records import Caption
 from grounding.model.chunker import Chunker, Words, encode_words
 from grounding.model.text import TextEncoder
+from grounding.structures.records import Caption
 
 _ENCODED_TOGETHER = 512
 _BATCH = 128

@@ -1,72 +1,69 @@
 """Scoring a model on whole splits, and writing the results into a run folder."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from pytorch_lightning import Trainer
-from torch import Tensor
 
-from grounding import pipeline
-from grounding.cache import Team
-from grounding.checkpoint import Blueprint
-from grounding.data.batching import reachable
-from grounding.data.preparation import Examples
 from grounding.evaluation import tables
 from grounding.evaluation.analysis import analyse, outcomes
 from grounding.evaluation.predictions import write_predictions
-from grounding.evaluation.recall import PROTOCOLS, Results, boxed_phrases, score
-from grounding.files import write_json
-from grounding.run_folder import RunFolder
-from grounding.settings import Settings
-from grounding.training.loaders import evaluation_loader
+from grounding.evaluation.recall import PROTOCOLS, Results
+from grounding.evaluation.results import boxed_answers
+from grounding.io.files import write_json
+from grounding.runs.checkpoint import Checkpoint
+from grounding.runs.folder import RunFolder
+from grounding.runs.settings import Settings
+from grounding.runs.writing import RunWriter, check_unused, writing
+from grounding.training.datamodule import GroundingDataModule
 from grounding.training.module import GroundingModule
-from grounding.training.trainer import build_trainer, start_processes
+from grounding.training.trainer import build_trainer, check_one_process, start_processes
 
 log = logging.getLogger(__name__)
 
 
 def evaluate(
-    blueprint: Blueprint, weights: Mapping[str, Tensor], settings: Settings, split: str, output_dir: Path
+    checkpoint: Checkpoint, settings: Settings, split: str, output_dir: Path, in_sweep: bool = False
 ) -> dict[str, Results]:
     """Score a trained model on one split, under `settings`, which may name other data than it was trained on."""
-    blueprint.check_regions(settings.regions.kind)
-    updated = blueprint._replace(settings=settings)
-    module = GroundingModule(updated, updated.build(weights))
-    folder, trainer = RunFolder(output_dir), build_trainer(settings)
+    data = GroundingDataModule(settings, [split], checkpoint.card)
+    card = checkpoint.card._replace(settings=settings)
+    module = GroundingModule(card, card.build(checkpoint.weights))
+    folder = RunFolder(output_dir)
+    trainer = build_trainer(settings, folder.path, with_callbacks=False)
+    if in_sweep:
+        check_one_process(trainer)
     if trainer.is_global_zero:
-        folder.check_unused()
-    team = start_processes(trainer)
-    prepared = pipeline.prepare(settings, [split], blueprint.head_words, trainer.strategy.root_device, team)
-    blueprint.check_sizes(prepared.sizes)
-    if team.rank == 0:
-        folder.claim(settings, trained_with=blueprint.settings)
-    return score_splits(trainer, module, prepared.splits, folder, team)
+        check_unused(folder)
+    data.prepare(trainer.strategy.root_device, start_processes(trainer))
+    with writing(folder) if trainer.is_global_zero else nullcontext(RunWriter(folder)) as writer:
+        if trainer.is_global_zero:
+            writer.begin(settings, data.identities, resume=False, scored=checkpoint.card)
+        return score_splits(trainer, module, data, [split], writer)
 
 
 def score_splits(
-    trainer: Trainer, module: GroundingModule, splits: Mapping[str, Examples], folder: RunFolder, team: Team
+    trainer: Trainer, module: GroundingModule, data: GroundingDataModule, splits: Sequence[str], writer: RunWriter
 ) -> dict[str, Results]:
-    # A limit that shortened the validations during training must not shrink the final denominator.
-    trainer.limit_val_batches = 1.0
-    metrics, analyses = {}, {}
-    for name, examples in splits.items():
-        photos = examples.photos
-        module.expect(photos)
-        pinned = trainer.strategy.root_device.type == "cuda"
-        trainer.validate(module, evaluation_loader(examples, module.settings, team, pinned), verbose=False)
-        if team.rank > 0:
+    # No limit may shrink the final denominator.
+    trainer.limit_test_batches, data.trainer = 1.0, trainer
+    metrics, analyses, folder = {}, {}, writer.folder
+    for name in splits:
+        trainer.test(module, data.evaluation_loader(name), verbose=False)
+        if not trainer.is_global_zero:
             continue
-        ranked = [ranking.boxes for ranking in module.rankings]
-        metrics[name] = score(boxed_phrases(photos), ranked, reachable(examples, PROTOCOLS))
-        described = outcomes(photos, module.rankings)
-        analyses[name] = analysis = analyse(described)
-        write_predictions(folder.predictions(name), photos, ranked)
+        photos, answers = [one.photo for one in module.answered], boxed_answers(module.answered)
+        described = outcomes(photos, answers)
+        metrics[name], analyses[name] = module.results, analyse(described)
         write_json(folder.outcomes(name), described)
-        shown = tables.all_of(metrics[name], analysis)
+        for protocol in PROTOCOLS:
+            ranked = [answer.ranking.ranked(protocol) for answer in answers]
+            write_predictions(folder.predictions(name, protocol), photos, ranked)
+        shown = tables.all_of(metrics[name], analyses[name])
         log.info("\nResults on %s, in percent\n\n%s", name, "\n\n".join(map(tables.as_text, shown)))
-    if team.rank == 0:
-        write_json(folder.analysis, analyses, indent=1)
-        write_json(folder.metrics, metrics, indent=1)
+    if trainer.is_global_zero:
+        writer.finish(metrics, analyses)
         log.info("\nSaved in %s", folder.path)
     return metrics

@@ -3,129 +3,146 @@
 import logging
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import CSVLogger, Logger
 
-from grounding import pipeline
-from grounding.cache import Team
-from grounding.checkpoint import Blueprint, load_checkpoint, read_checkpoint
-from grounding.data.batching import collate
 from grounding.errors import GroundingError
 from grounding.evaluation.recall import Results
-from grounding.model.standardised import calibrate
-from grounding.run_folder import RunFolder
-from grounding.settings import Settings
-from grounding.training.budget import Budget
-from grounding.training.checkpointing import KeepBestAndLast
+from grounding.evaluation.results import headline
+from grounding.runs import parts
+from grounding.runs.checkpoint import Checkpoint, load_checkpoint, read_checkpoint, unpack_checkpoint
+from grounding.runs.folder import RunFolder
+from grounding.runs.settings import Settings
+from grounding.runs.writing import (
+    Progress,
+    RunWriter,
+    changed_keys,
+    check_resumable,
+    check_unused,
+    progress_of,
+    was_requeued,
+    writing,
+)
+from grounding.training.callbacks.budget import Budget
+from grounding.training.callbacks.checkpoints import KeepBestAndLast
+from grounding.training.callbacks.preemption import Preemption, requeueing_on_signal
+from grounding.training.callbacks.stopwatch import Stopwatch
+from grounding.training.callbacks.wandb_examples import LogExamples
+from grounding.training.datamodule import GroundingDataModule
 from grounding.training.evaluating import score_splits
-from grounding.training.loaders import evaluation_loader, training_loader
-from grounding.training.module import GroundingModule, headline
-from grounding.training.stopwatch import Stopwatch
-from grounding.training.tracking import LogExamples, check_tracking, tracked
-from grounding.training.trainer import build_trainer, start_processes
+from grounding.training.module import GroundingModule
+from grounding.training.tracking import check_tracking, tracked
+from grounding.training.trainer import build_trainer, check_one_process, start_processes
 
 log = logging.getLogger(__name__)
 
-_CALIBRATION_IMAGES = 48
 _CEILING_IMAGES = 250
 
 
-def train(settings: Settings, output_dir: Path, resume: bool = False) -> dict[str, Results]:
+def train(settings: Settings, output_dir: Path, resume: bool = False, in_sweep: bool = False) -> dict[str, Results]:
     """Prepare the data, train, and score the checkpoint that was best on val."""
-    trainer, folder = build_trainer(settings), RunFolder(output_dir)
-    if trainer.is_global_zero:
-        if not resume:
-            folder.check_unused()
-        check_tracking(settings)
-    team = start_processes(trainer)
-    if team.size > 1:
+    parts.check_parts(settings)
+    folder = RunFolder(output_dir)
+    trainer = build_trainer(settings, folder.path)
+    if in_sweep:
+        check_one_process(trainer)
+    with ExitStack() as held:
+        preemption = held.enter_context(requeueing_on_signal())
+        writer = None
+        if trainer.is_global_zero:
+            if not resume and was_requeued(folder, settings):
+                settings, resume = folder.read_settings(), True
+            check_tracking(settings)
+            writer = held.enter_context(writing(folder)) if resume else None
+            check_resumable(folder, settings) if resume else check_unused(folder)
+            settings = settings.model_copy(deep=True)
+            settings.logger.id = settings.logger.id or uuid.uuid4().hex[:12]
+        processes = start_processes(trainer)
         # Each process reads the clock for itself, so they disagree about a default folder.
-        folder = RunFolder(trainer.strategy.broadcast(str(folder.path)))
+        folder, settings, resume = trainer.strategy.broadcast((folder, settings, resume))
 
-    earlier = load_checkpoint(folder.last) if resume and folder.last.is_file() else None
-    head_words = earlier[0].head_words if earlier else None
-    prepared = pipeline.prepare(settings, settings.split_names, head_words, trainer.strategy.root_device, team)
-    pipeline.report_ceiling("val", prepared.splits["val"], _CEILING_IMAGES)
-    if settings.logger.id is None:
-        settings = settings.model_copy(deep=True)
-        settings.logger.id = uuid.uuid4().hex[:12]
-    if earlier:
-        earlier[0].check_regions(settings.regions.kind)
-        earlier[0].check_sizes(prepared.sizes)
+        earlier, progress = _last_checkpoint(folder, settings) if resume else (None, None)
+        data = GroundingDataModule(settings, trained=earlier and earlier.card)
+        data.prepare(trainer.strategy.root_device, processes)
+        data.report_ceiling("val", _CEILING_IMAGES)
+        module = (
+            GroundingModule(data.card, data.card.build(earlier.weights)) if earlier else GroundingModule.for_data(data)
+        )
 
-    torch.manual_seed(settings.seed)
-    blueprint = Blueprint(settings, prepared.sizes, prepared.head_words)
-    module = GroundingModule(blueprint, blueprint.build(earlier[1] if earlier else None))
-    if team.rank == 0:
-        (folder.write_settings if resume else folder.claim)(settings)
-        log.info("Run folder: %s", folder.path)
-    with _loggers(settings, folder, team) as loggers:
-        trainer.loggers = loggers
-        if settings.trains:
-            _fit(trainer, module, prepared, folder, team, resume=earlier is not None)
-            module.model.load_state_dict(load_checkpoint(folder.best)[1])
-        else:
-            trainer.strategy.connect(module)
-            for path in (folder.best, folder.last):
-                trainer.save_checkpoint(path, weights_only=True)
-        trainer.loggers = []
-        scored = {name: examples for name, examples in prepared.splits.items() if name != "train"}
-        metrics = score_splits(trainer, module, scored, folder, team)
-        for logger in loggers:
-            for name, results in metrics.items():
-                logger.log_metrics(headline(results, f"best/{name}"), trainer.global_step)
-            logger.save()
+        if trainer.is_global_zero:
+            writer = writer or held.enter_context(writing(folder))
+            writer.begin(settings, data.identities, resume)
+            log.info("Run folder: %s", folder.path)
+        writer = writer or RunWriter(folder)
+        writer.best_score = trainer.strategy.broadcast(writer.best_score)
+
+        with _loggers(settings, folder, trainer.is_global_zero) as loggers:
+            trainer.loggers = loggers
+            _fit(trainer, module, data, writer, progress, preemption)
+            trainer.loggers = []
+            module.model.load_state_dict(load_checkpoint(folder.best, trust=True).weights)
+            metrics = score_splits(trainer, module, data, [name for name in data.names if name != "train"], writer)
+            for logger in loggers:
+                for name, results in metrics.items():
+                    logger.log_metrics(
+                        headline(results, f"best/{name}"), max(trainer.global_step, progress.steps if progress else 0)
+                    )
+                logger.save()
     return metrics
 
 
+def _last_checkpoint(folder: RunFolder, settings: Settings) -> tuple[Checkpoint | None, Progress | None]:
+    if not folder.last.is_file():
+        return None, None
+    content = read_checkpoint(folder.last)
+    earlier, progress = unpack_checkpoint(content, folder.last), progress_of(content)
+    # A run that a callback ended stays ended, unless its budget or its callbacks have changed.
+    changes = changed_keys(earlier.card.settings, settings)
+    if any(key.startswith(("trainer.max_", "callbacks.")) for key in changes):
+        progress = progress._replace(ended=False)
+    return earlier, progress
+
+
 @contextmanager
-def _loggers(settings: Settings, folder: RunFolder, team: Team) -> Iterator[list[Logger]]:
+def _loggers(settings: Settings, folder: RunFolder, is_first: bool) -> Iterator[list[Logger]]:
     table = CSVLogger(folder.path, name="logs")
-    if team.rank > 0 or settings.logger.mode == "disabled":
+    if not is_first or settings.logger.mode == "disabled":
         yield [table]
         return
     with tracked(settings, folder) as tracker:
         yield [table, tracker]
 
 
-@contextmanager
-def _noting_a_stop(folder: RunFolder) -> Iterator[None]:
-    """Lightning turns SIGTERM and Ctrl-C into silent exits, the first with status 0."""
-    try:
-        yield
-    except SystemExit:
-        raise GroundingError(f"Training was stopped. Go on with it: resume={folder.path}") from None
-
-
 def _fit(
-    trainer: Trainer, module: GroundingModule, prepared: pipeline.Prepared, folder: RunFolder, team: Team, resume: bool
+    trainer: Trainer,
+    module: GroundingModule,
+    data: GroundingDataModule,
+    writer: RunWriter,
+    progress: Progress | None,
+    preemption: Preemption | None,
 ) -> None:
-    settings, splits = module.settings, prepared.splits
-    budget, epoch = Budget(settings.trainer), 0
-    if resume:
-        last = read_checkpoint(folder.last)
-        if budget.is_spent(last["global_step"], epoch := last["epoch"] + 1):
-            return
-    else:
-        spaced = range(0, len(splits["train"]), max(len(splits["train"]) // _CALIBRATION_IMAGES, 1))
-        calibrate(module.model, collate([splits["train"][index] for index in spaced[:_CALIBRATION_IMAGES]]))
-    pinned = trainer.strategy.root_device.type == "cuda"
-    trainer.callbacks += [  # type: ignore[attr-defined]
-        budget,
-        Stopwatch(),
-        LogExamples(prepared.corpus.images, settings.logger.examples),
-        KeepBestAndLast(folder, settings.protocol),
-    ]
-    module.expect(splits["val"].photos)
-    with _noting_a_stop(folder):
-        trainer.fit(
-            module,
-            training_loader(splits["train"], settings, team, pinned, epoch),
-            evaluation_loader(splits["val"], settings, team, pinned),
-            ckpt_path=folder.last if resume else None,
-            weights_only=True,
-        )
+    settings, folder = module.settings, writer.folder
+    budget, checkpoints = Budget(settings.trainer.max_steps, settings.trainer.max_epochs), KeepBestAndLast(writer)
+    if not parts.trains(settings) or (
+        progress and (progress.ended or budget.is_spent(progress.steps, progress.epochs))
+    ):
+        trainer.strategy.connect(module)
+        checkpoints.offer_as_best(trainer, None)
+        if progress is None:
+            trainer.save_checkpoint(folder.last, weights_only=True)
+        return
+    if progress:
+        data.start = (progress.epochs, progress.batches)
+    examples = LogExamples(Path(data.reader.images), settings.logger.examples)
+    trainer.callbacks += [budget, Stopwatch(), examples, checkpoints]  # type: ignore[attr-defined]
+    if preemption:
+        preemption.checkpoints = checkpoints
+        trainer.callbacks.append(preemption)  # type: ignore[attr-defined]
+    try:
+        trainer.fit(module, data, ckpt_path=folder.last if progress else None, weights_only=True)
+    except SystemExit:
+        # Lightning turns SIGTERM and Ctrl-C into silent exits, the first with status 0.
+        raise GroundingError(f"Training was stopped. Go on with it: resume={folder.path}") from None

@@ -1,17 +1,14 @@
-"""Data loaders, each process taking its own share."""
+"""Loading batches, each process taking its own share."""
 
+import itertools
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from grounding.cache import Team
-from grounding.data.batching import SingleCaptions, collate_for_evaluation, collate_for_training
-from grounding.data.preparation import Examples
-from grounding.settings import Settings
+from grounding.io.cache import Processes
 
 
 class ReadAhead(DataLoader):
@@ -35,36 +32,34 @@ class ReadAhead(DataLoader):
             torch.set_num_threads(threads)
 
 
-def training_loader(examples: Examples, settings: Settings, team: Team, pinned: bool, epoch: int = 0) -> DataLoader:
-    """The order depends on the seed and the epoch alone, so a resumed run meets the same batches."""
-    data = settings.data
-    dataset = SingleCaptions(examples) if data.batch_unit == "captions" else examples
-    # The sampler adds the epoch to its seed; spreading the seeds keeps two runs from sharing their orders.
-    sampler: DistributedSampler = DistributedSampler(dataset, team.size, team.rank, seed=settings.seed * 100_003)
-    # Workers start to read before Lightning sets the epoch.
-    sampler.set_epoch(epoch)
-    return ReadAhead(
-        dataset,
-        data.batch_size,
-        sampler=sampler,
-        collate_fn=partial(collate_for_training, protocol=settings.protocol),
-        num_workers=data.workers,
-        persistent_workers=data.workers > 0,
-        pin_memory=pinned,
-        generator=torch.Generator(),
-    )
+class TrainingOrder(DistributedSampler):
+    """The order depends on the seed and the epoch alone, so a resumed run meets the same batches.
+
+    Args:
+        start: the epoch at which to begin, and how many of its items are already done.
+    """
+
+    def __init__(self, dataset: Dataset, processes: Processes, seed: int, start: tuple[int, int] = (0, 0)) -> None:
+        # The epoch is added to the seed; spreading the seeds keeps two runs from sharing their orders.
+        super().__init__(dataset, processes.total, processes.rank, seed=seed * 100_003)
+        self.start = start
+        # Workers start to read before Lightning sets the epoch.
+        self.set_epoch(start[0])
+
+    def __iter__(self) -> Iterator[int]:
+        epoch, done = self.start
+        return itertools.islice(super().__iter__(), done if self.epoch == epoch else 0, None)
 
 
-def evaluation_loader(examples: Examples, settings: Settings, team: Team, pinned: bool) -> DataLoader:
-    """The sampler may repeat an image to even out the shares; predictions are keyed by image, so it counts once."""
-    data = settings.data
-    return ReadAhead(
-        examples,
-        # An image has about five captions.
-        data.batch_size if data.batch_unit == "images" else max(data.batch_size // 5, 1),
-        sampler=DistributedSampler(examples, team.size, team.rank, shuffle=False),
-        collate_fn=collate_for_evaluation,
-        num_workers=data.workers,
-        pin_memory=pinned,
-        generator=torch.Generator(),
-    )
+class EvaluationOrder(DistributedSampler):
+    """Each item once. Only a process that would be left with none repeats one."""
+
+    def __init__(self, dataset: Dataset, processes: Processes) -> None:
+        super().__init__(dataset, processes.total, processes.rank, shuffle=False)
+        self.own = range(processes.rank, len(dataset), processes.total) or range(1)  # type: ignore[arg-type]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.own)
+
+    def __len__(self) -> int:
+        return len(self.own)

@@ -1,51 +1,71 @@
-"""The Lightning module: one training step, and predictions for a whole split."""
+"""The LightningModule: one training step, and answers for a whole split."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
-from grounding import checkpoint
-from grounding.data.batching import EvaluationBatch, TrainingBatch
-from grounding.data.records import Photo
+from grounding.data.collating import LabelledBatch, reachable
 from grounding.errors import GroundingError, listed
-from grounding.evaluation.recall import PROTOCOLS, Results, boxed_phrases, score
-from grounding.model.decoding import Ranking, decode
-from grounding.model.objective import Objective
-from grounding.training.budget import Budget
+from grounding.evaluation.recall import Results
+from grounding.evaluation.results import Answer, AnsweredPhoto, headline, results_of
+from grounding.model.answering import answer
+from grounding.model.explaining import contenders
+from grounding.model.losses import presence_loss
+from grounding.model.standardised import calibrate
+from grounding.model.targets import known_targets, targets_for
+from grounding.runs import parts
+from grounding.runs.checkpoint import KEY, ModelCard, checkpoint_path, load_checkpoint
+from grounding.runs.writing import SCORE
+from grounding.training.callbacks.budget import total_steps
+from grounding.training.datamodule import GroundingDataModule
 
 _WARM_UP = 0.05
 
 
 class GroundingModule(LightningModule):
-    """After each validation, `photos`, `rankings` and `results` describe the images that it covered."""
+    """After each validation or test, `answered` and `results` describe the images that it covered."""
 
-    def __init__(self, blueprint: checkpoint.Blueprint, model: nn.Module) -> None:
+    def __init__(self, card: ModelCard, network: nn.Module) -> None:
         super().__init__()
-        self.blueprint, self.model = blueprint, model
-        self.settings = settings = blueprint.settings
-        self.objective = Objective(
-            settings.model.labels, settings.model.regression_weight, settings.model.regression_beta
-        )
-        self.photos: list[Photo] = []
-        self.rankings: list[Ranking] = []
+        self.card, self.settings, self.model = card, card.settings, network
+        self.targets, self.loss = parts.build_targets(card.settings), parts.build_loss(card.settings)
+        self.answered: list[AnsweredPhoto] = []
         self.results: Results = {}
-        self._known: dict[str, Photo] = {}
-        self._predicted: dict[str, list[Ranking]] = {}
+        # The val Recall@1 of the weights as they are now, under the run's protocol.
+        self.val_score: float | None = None
+        self._answered: list[AnsweredPhoto] = []
+        self._losses: list[tuple[float, int]] = []
+
+    @classmethod
+    def for_data(cls, data: GroundingDataModule) -> Self:
+        """A module that is ready to train: a new network that has measured its inputs, or the one of `init`."""
+        data.setup()
+        settings = data.settings
+        torch.manual_seed(settings.seed)
+        network = data.card.build()
+        if "train" in data.splits:
+            calibrate(network, sample := data.sample())
+            if isinstance(head := getattr(network, "presence", None), nn.Module):
+                calibrate(head, sample)
+        if settings.init:
+            start = load_checkpoint(checkpoint_path(settings.init), trust=True).weights
+            # Parts that the checkpoint lacks, such as a fine-tuned encoder or a presence head, start as new.
+            network = data.card.build(network.state_dict() | start)
+        return cls(data.card, network)
 
     def on_save_checkpoint(self, content: dict[str, Any]) -> None:
-        content[checkpoint.KEY] = self.blueprint.plain()
+        content[KEY], content[SCORE] = self.card.plain(), self.val_score
 
     def configure_optimizers(self) -> Any:
         settings = self.settings.optimizer
-        named = list(self.model.named_parameters())
-        groups: list[dict[str, Any]] = [
-            {"params": [value for name, value in named if not name.startswith("bert.")]},
-            {"params": [value for name, value in named if name.startswith("bert.")], "lr": self.settings.encoder.lr},
-        ]
+        named = list(self.named_parameters())
+        encoder = [value for name, value in named if name.startswith("model.bert.")]
+        rest = [value for name, value in named if not name.startswith("model.bert.")]
+        groups: list[dict[str, Any]] = [{"params": rest}, {"params": encoder, "lr": self.settings.encoder.lr}]
         # Lightning refuses to clip the gradients of a fused optimiser under mixed precision.
         fused = not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
         optimizer = torch.optim.AdamW(
@@ -53,69 +73,90 @@ class GroundingModule(LightningModule):
         )
         if settings.schedule == "constant":
             return optimizer
-        steps = Budget(self.settings.trainer).total_steps(self.trainer)
+        steps = total_steps(self.trainer)
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: max(min((step + 1) / (_WARM_UP * steps), 1 - step / steps), 0)
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        # Lightning would walk the whole batch only to leave it where it is.
-        return batch if device.type == "cpu" else super().transfer_batch_to_device(batch, device, dataloader_idx)
+    def losses(self, item: LabelledBatch) -> dict[str, Tensor]:
+        """The named terms. There are none if nothing in the batch can be learnt from."""
+        batch, gold = item.trainable()
+        terms: dict[str, Tensor] = {}
+        if len(batch.captions):
+            targets = targets_for(self.targets, gold.iou, batch.candidates.mask)
+            found = self.loss(batch, self.model(batch), gold, targets)
+            terms = dict(found) if isinstance(found, Mapping) else {"total": found}
+        if (head := getattr(self.model, "presence", None)) and item.absent.any():
+            terms["presence"] = presence_loss(head(item.batch), item.absent)
+            terms["total"] = terms.get("total", 0) + terms["presence"]
+        return terms
 
-    def on_train_epoch_start(self) -> None:
-        # Dropout then depends on the epoch, and not on whether the run was interrupted before it.
-        sequence = np.random.SeedSequence([self.settings.seed, self.current_epoch, self.global_rank])
+    def training_step(self, item: LabelledBatch, index: int) -> Tensor:
+        # Dropout then depends on the batch's place alone, and not on whether the run was interrupted before it.
+        sequence = np.random.SeedSequence([self.settings.seed, self.current_epoch, index, self.global_rank])
         torch.manual_seed(int(sequence.generate_state(1)[0]))
-
-    def training_step(self, item: TrainingBatch, index: int) -> Tensor:
-        batch, gold, image_ids = item
-        if len(batch.captions) == 0:
+        self.val_score = None
+        terms = self.losses(item)
+        loss = terms.get("total", 0)
+        if not terms or self.trainer.world_size > 1:
             # DDP needs a gradient for every parameter from every process.
-            return torch.stack([parameter.sum() * 0 for parameter in self.parameters()]).sum()
-        losses = self.objective(batch, self.model(batch), gold)
-        if not losses.total.isfinite():
+            loss = loss + 0 * torch.stack([parameter.flatten()[0] for parameter in self.parameters()]).sum()
+        assert isinstance(loss, Tensor)
+        if not loss.isfinite():
             raise GroundingError(
-                f"The loss is {losses.total.item()} in epoch {self.current_epoch + 1}, batch {index + 1} (images "
-                f"{listed(image_ids, 64)}). Start a run with a lower optimizer.lr, or check those images' features."
+                f"The loss is {loss.item()} in epoch {self.current_epoch + 1}, batch {index + 1} (images "
+                f"{listed([photo.id for photo in item.photos], 64)}). Start a run with a lower optimizer.lr, or check "
+                "those images' features."
             )
-        if (self.global_step + 1) % self.trainer.log_every_n_steps == 0 or self.trainer.is_last_batch:  # type: ignore[attr-defined]
-            self.write_logs({f"train/loss_{name}": value.item() for name, value in losses._asdict().items()})
-        return losses.total
+        if terms:
+            self.log_dict({f"train/loss_{name}": value.detach() for name, value in terms.items()}, batch_size=1)
+            self.log("train/loss", loss.detach(), on_step=False, on_epoch=True, prog_bar=True, batch_size=1)
+        return loss
 
-    def write_logs(self, values: dict[str, float]) -> None:
-        for logger in self.loggers:
-            logger.log_metrics({**values, "epoch": self.current_epoch}, self.global_step)
+    def validation_step(self, item: LabelledBatch) -> None:
+        if terms := self.losses(item):
+            self._losses.append((terms["total"].item(), len(item.absent)))
+        self._answer(item, explain=False)
 
-    def expect(self, photos: Sequence[Photo]) -> None:
-        """Name the photos that the next validations cover, in the order of their results."""
-        self._known = {photo.id: photo for photo in photos}
+    def test_step(self, item: LabelledBatch) -> None:
+        self._answer(item, explain=True)
 
-    def validation_step(self, item: EvaluationBatch) -> None:
-        batch, image_ids = item
-        remaining = iter(decode(batch, self.model(batch), self.settings.model.decoder, self.settings.model.voting))
-        for photo in (self._known[name] for name in image_ids):
-            pairs = [(phrase, next(remaining)) for caption in photo.captions for phrase in caption.phrases]
-            self._predicted[photo.id] = [
-                one.in_pixels(photo.width, photo.height) for phrase, one in pairs if phrase.boxes
-            ]
+    def _answer(self, item: LabelledBatch, explain: bool) -> None:
+        rankings = answer(self.model, item.batch, parts.decoding_of(self.settings), explain=explain)
+        if explain:
+            hits = reachable(item.photos, item.batch.to("cpu").candidates)
+            targets = known_targets(self.targets, item.gold.iou, item.batch.candidates.mask)
+        start = 0
+        for photo in item.photos:
+            size, own = (photo.width, photo.height), rankings[start : start + len(photo.phrases)]
+            chain, answers = [ranking.reasons for ranking in own if ranking.reasons], []
+            for row, (phrase, ranking) in enumerate(zip(photo.phrases, own, strict=True)):
+                more = (hits[start + row], contenders(chain, row, targets[start + row], size)) if explain else ()
+                answers.append(Answer(phrase, ranking._replace(reasons=None).in_pixels(*size), *more))
+            self._answered.append(AnsweredPhoto(photo, answers))
+            start += len(own)
+
+    def _gather(self) -> float | None:
+        """Score what all the processes answered, and give their mean loss."""
+        shares = [(self._answered, self._losses)] * self.trainer.world_size
+        if len(shares) > 1:
+            torch.distributed.all_gather_object(shares, shares[0])
+        self._answered, self._losses = [], []
+        # The processes took the photos in turns.
+        turns = sorted((turn, rank) for rank, (own, _) in enumerate(shares) for turn in range(len(own)))
+        self.answered = list({(one := shares[rank][0][turn]).photo.id: one for turn, rank in turns}.values())
+        self.results = results_of(self.answered)
+        losses = [pair for _, own in shares for pair in own]
+        return sum(loss * count for loss, count in losses) / sum(count for _, count in losses) if losses else None
 
     def on_validation_epoch_end(self) -> None:
-        shares = [self._predicted] * self.trainer.world_size
-        if len(shares) > 1:
-            torch.distributed.all_gather_object(shares, self._predicted)
-        predicted = {name: rankings for share in shares for name, rankings in share.items()}
-        self._predicted = {}
-        self.photos = [photo for name, photo in self._known.items() if name in predicted]
-        self.rankings = [ranking for photo in self.photos for ranking in predicted[photo.id]]
-        self.results = score(boxed_phrases(self.photos), [ranking.boxes for ranking in self.rankings])
-        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
-            self.write_logs(headline(self.results, "val"))
+        loss = self._gather()
+        figures = headline(self.results, "val")
+        if not self.trainer.sanity_checking:
+            self.val_score = figures[f"val/{self.settings.protocol}_recall@1"]
+        self.log_dict(figures | ({} if loss is None else {"val/loss": loss}))
 
-
-def headline(results: Results, prefix: str) -> dict[str, float]:
-    return {
-        f"{prefix}/{protocol}_{measure}": by_type["all"]
-        for protocol in PROTOCOLS
-        for measure, by_type in results[protocol].items()
-    }
+    def on_test_epoch_end(self) -> None:
+        self._gather()
+        self.log_dict(headline(self.results, "test"))

@@ -3,9 +3,13 @@ import shutil
 
 import pytest
 import torch
+import transformers
 from transformers import AutoModel, AutoTokenizer
 
+from grounding.model.text import TextEncoder
 from tests.support import SMALL_BERT, command, own_data, read_json, refusal, script
+
+TOWER = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
 @pytest.mark.parametrize(
@@ -28,6 +32,13 @@ from tests.support import SMALL_BERT, command, own_data, read_json, refusal, scr
         ("regions=imported", "needs regions.source"),
         ("experiment=zero_shot", "needs regions=owlvit"),
         ("candidates.shared=5000", "between 1 and 1,000"),
+        ("+data.batchsize=4", "data.batchsize is unknown"),
+        ("+targets.powr=4", "targets.powr is unknown to grounding.model.targets.SoftTargets, which takes power"),
+        ("+network.depth=4", "network.depth is unknown"),
+        ("+regions.kep=4", "regions.kep is unknown"),
+        ("loss._target_=no.such.Loss", "Cannot import loss._target_=no.such.Loss"),
+        ("+callbacks.stop._target_=pytorch_lightning.callbacks.EarlyStopping +callbacks.stop.monitr=x", "monitr"),
+        ("init=/nowhere.ckpt", "/nowhere.ckpt is not a file"),
         ("resume=/nowhere", "not a run folder"),
     ],
 )
@@ -42,6 +53,9 @@ def test_a_misspelt_key_has_no_traceback():
 
 
 def test_offline_a_cached_model_works_and_another_is_named(tiny, tmp_path):
+    command("prepare", *tiny)
+    # With its captions already encoded, that run may not have needed the weights.
+    TextEncoder(SMALL_BERT).states([])
     result = script(
         "train.py", "-m", *tiny, f"encoder.name={SMALL_BERT},nobody/no-model", f"cache_dir={tmp_path}/cache",
         f"output_dir={tmp_path}", "logger.mode=offline", HF_HUB_OFFLINE="1",
@@ -77,7 +91,7 @@ def test_bad_checkpoints_are_refused_and_run_no_code(run, tmp_path):
 
     content = torch.load(run / "checkpoints/best.ckpt")
     torch.save({**content, "extra": Trap()}, tmp_path / "trap.ckpt")
-    torch.save({**content, "grounding": {"format_version": 2}}, tmp_path / "newer.ckpt")
+    torch.save({**content, "grounding": {"format_version": 99}}, tmp_path / "newer.ckpt")
     torch.save(content["state_dict"], tmp_path / "foreign.ckpt")
     os.truncate(shutil.copy(run / "checkpoints/best.ckpt", tmp_path / "cut.ckpt"), 5000)
     expected = {
@@ -90,3 +104,28 @@ def test_bad_checkpoints_are_refused_and_run_no_code(run, tmp_path):
     for name, message in expected.items():
         assert message in refusal("evaluate", f"checkpoint={tmp_path}/{name}.ckpt")
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "works"),
+    [
+        ("T5", {"d_model": 8, "d_ff": 8, "d_kv": 4, "num_layers": 1, "num_heads": 2}, False),
+        (
+            "Bart",
+            {"d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8},
+            False,
+        ),
+        ("CLIP", {"text_config": TOWER, "vision_config": TOWER}, False),
+        ("XLNet", {"d_model": 8, "d_inner": 8, "n_layer": 1, "n_head": 2}, True),
+        ("SqueezeBert", TOWER | {"embedding_size": 8}, False),
+        ("DistilBert", {"dim": 8, "hidden_dim": 8, "n_layers": 1, "n_heads": 2}, True),
+    ],
+)
+def test_another_encoder_works_or_is_refused_by_name(tiny, tmp_path, kind, sizes, works):
+    AutoModel.from_config(getattr(transformers, f"{kind}Config")(**sizes)).save_pretrained(tmp_path / "encoder")
+    AutoTokenizer.from_pretrained(SMALL_BERT).save_pretrained(tmp_path / "encoder")
+    arguments = ["train", *tiny, f"encoder.name={tmp_path}/encoder", f"output_dir={tmp_path}/run"]
+    if works:
+        assert "Results on test" in command(*arguments)
+    else:
+        assert f"is a {kind}Model, which gives no state" in refusal(*arguments)

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from grounding.crf import soft_label_loss
+from grounding.crf import ChainCRF, soft_label_loss
 from tests.crf.problems import problems
 
 
@@ -101,3 +101,55 @@ def test_loss_is_the_kl_and_its_gradient_is_p_less_q(problem):
 def test_entropy_has_finite_gradients(problem):
     entropy = problem.crf.entropy().sum()
     assert torch.autograd.grad(entropy, problem.emissions)[0].isfinite().all()
+
+
+@given(problems())
+def test_pair_marginals(problem):
+    with torch.inference_mode():
+        pairs = problem.crf.pair_marginals()
+    chains, positions, count = problem.emissions.shape
+    assert pairs.shape == (chains, max(positions - 1, 0), count, count)
+    places = itertools.product(*map(range, pairs.shape))
+    assert pairs.flatten().tolist() == problem.near([problem.truths[b].probability(t, i, j) for b, t, i, j in places])
+
+
+@settings(max_examples=150)
+@given(problems(), st.randoms())
+def test_a_chain_with_holes_is_the_chain_of_its_real_steps(problem, chance):
+    """The enumerated chain's steps are spread over two more positions, with NaN in the holes."""
+    chains, positions, count = problem.emissions.shape
+    steps = [sorted(chance.sample(range(positions + 2), length)) for length in problem.lengths]
+    mask = torch.tensor([[t in own for t in range(positions + 2)] for own in steps])
+
+    def spread(values, edges=0):
+        holed = values.new_full((chains, positions + 2 - edges, *values.shape[2:]), math.nan)
+        for b, own in enumerate(steps):
+            holed[b, [t - edges for t in own[edges:]]] = values[b, : len(own[edges:])]
+        return holed
+
+    shared = problem.transitions is None or problem.transitions.dim() == 2
+    transitions = problem.transitions if shared else spread(problem.transitions, 1)
+    crf = ChainCRF(spread(problem.emissions), transitions, mask=mask, label_mask=problem.masks.get("label_mask"))
+    marginals, pairs, (paths, scores) = crf.marginals(), crf.pair_marginals(), crf.viterbi()
+    losses = soft_label_loss(crf, spread(problem.targets))
+    assert (marginals[~mask] == 0).all() and (paths[~mask] == -1).all()
+    assert (crf.sample(2).mT[~mask] == -1).all() and (crf.top_k(2)[0].mT[~mask] == -1).all()
+    for b, (own, truth) in enumerate(zip(steps, problem.truths, strict=True)):
+        assert crf.log_partition()[b].item() == problem.near(truth.log_z)
+        assert crf.entropy()[b].item() == problem.near(truth.entropy())
+        assert losses[b].item() == problem.near(truth.kl_from(problem.targets[b].tolist()))
+        assert scores[b].item() == problem.near(max(truth.scores.values()))
+        if truth.allowed:
+            assert crf.log_prob(paths)[b].item() == problem.near(truth.log_p[tuple(paths[b, own].tolist())])
+        assert marginals[b, own].flatten().tolist() == problem.near(
+            [truth.probability(t, k) for t in range(len(own)) for k in range(count)]
+        )
+        for t, pair in itertools.product(range(1, positions + 2), itertools.product(range(count), repeat=2)):
+            expected = truth.probability(own.index(t) - 1, *pair) if t in own[1:] else 0
+            assert pairs[b, t - 1][pair].item() == problem.near(expected)
+    if positions and losses.isfinite().all():
+        gradients = (
+            torch.autograd.grad(loss.sum(), problem.emissions)[0]
+            for loss in (losses, soft_label_loss(problem.crf, problem.targets))
+        )
+        torch.testing.assert_close(*gradients)

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torchcrf import CRF
 
-from grounding.crf import ChainCRF, soft_label_loss
+from grounding.crf import ChainCRF, reference, soft_label_loss
 
 
 @pytest.fixture
@@ -15,13 +15,41 @@ def problem():
     return emissions, transitions, torch.randn(2, 4, 3, dtype=torch.float64).softmax(2)
 
 
-def supplement(emissions, transitions, q):
-    """Algorithm 1, with ε − log q outside the sum, where the proof has it. Gives log Z − G."""
-    alpha, g = emissions[:, 0].exp(), emissions[:, 0] - q[:, 0].log()
-    for t in range(1, emissions.shape[1]):
-        alpha = (alpha[:, :, None] * (transitions[:, t - 1] + emissions[:, t, None]).exp()).sum(1)
-        g = ((g[:, :, None] + transitions[:, t - 1]) * q[:, t - 1, :, None]).sum(1) + emissions[:, t] - q[:, t].log()
-    return alpha.sum(1).log() - (g * q[:, -1]).sum(1)
+def supplement(*batched):
+    return torch.stack(list(map(reference.soft_label_loss, *batched)))
+
+
+def test_the_reference_agrees_on_marginals_and_viterbi(problem):
+    crf = ChainCRF(*problem[:2])
+    torch.testing.assert_close(crf.marginals(), torch.stack(list(map(reference.marginals, *problem[:2]))))
+    assert crf.viterbi()[0].tolist() == list(map(reference.viterbi, *problem[:2]))
+
+
+def test_targets_that_need_a_gradient_get_the_right_one(problem):
+    emissions, transitions, q = problem
+    logits = q.log().requires_grad_()
+    assert torch.autograd.gradcheck(
+        lambda e, t, x: soft_label_loss(ChainCRF(e, t, lengths=[4, 2]), x.softmax(2)), (emissions, transitions, logits)
+    )
+    crf = ChainCRF(emissions, transitions, lengths=[4, 2])
+    torch.testing.assert_close(soft_label_loss(crf, logits.softmax(2)), soft_label_loss(crf, q))
+
+
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("scale", [1, 8])
+def test_long_chains_agree_with_the_reference(shared, scale):
+    torch.manual_seed(0)
+    emissions, q, lengths = torch.randn(3, 40, 5) * scale, torch.randn(3, 40, 5).softmax(2), [40, 17, 1]
+    transitions = (torch.randn(5, 5) if shared else torch.randn(3, 39, 5, 5)) * scale
+    crf, each = ChainCRF(emissions, transitions, lengths=lengths), transitions.expand(3, 39, 5, 5).double()
+    losses, marginals, paths = soft_label_loss(crf, q), crf.marginals(), crf.viterbi()[0]
+    for b, length in enumerate(lengths):
+        scores = emissions[b, :length].double(), each[b]
+        assert losses[b].item() == pytest.approx(
+            reference.soft_label_loss(*scores, q[b, :length].double()).item(), rel=1e-5
+        )
+        torch.testing.assert_close(marginals[b, :length], reference.marginals(*scores).float(), atol=1e-5, rtol=0)
+        assert paths[b, :length].tolist() == reference.viterbi(*scores)
 
 
 def test_first_theorem_the_recursion_gives_the_loss(problem):
@@ -40,21 +68,19 @@ def test_second_theorem_autograd_through_the_forward_pass_gives_p_less_q(problem
 
 def test_one_hot_targets_agree_with_pytorch_crf():
     torch.manual_seed(0)
-    reference = CRF(5, batch_first=True).double()
-    torch.nn.init.zeros_(reference.start_transitions)
-    torch.nn.init.zeros_(reference.end_transitions)
-    torch.nn.init.normal_(reference.transitions)
+    theirs = CRF(5, batch_first=True).double()
+    torch.nn.init.zeros_(theirs.start_transitions)
+    torch.nn.init.zeros_(theirs.end_transitions)
+    torch.nn.init.normal_(theirs.transitions)
     emissions, tags, lengths = torch.randn(3, 6, 5).double(), torch.randint(5, (3, 6)), torch.tensor([6, 1, 4])
     mask = torch.arange(6) < lengths[:, None]
-    crf = ChainCRF(emissions, reference.transitions, lengths=lengths)
+    crf = ChainCRF(emissions, theirs.transitions, lengths=lengths)
     loss = soft_label_loss(crf, torch.nn.functional.one_hot(tags, 5))
-    torch.testing.assert_close(loss, -reference(emissions, tags, mask, reduction="none"))
-    assert [[tag for tag in path if tag >= 0] for path in crf.viterbi()[0].tolist()] == reference.decode(
-        emissions, mask
-    )
+    torch.testing.assert_close(loss, -theirs(emissions, tags, mask, reduction="none"))
+    assert [[tag for tag in path if tag >= 0] for path in crf.viterbi()[0].tolist()] == theirs.decode(emissions, mask)
 
 
-@pytest.mark.parametrize("method", ["log_partition", "entropy", "marginals"])
+@pytest.mark.parametrize("method", ["log_partition", "entropy", "marginals", "pair_marginals"])
 def test_gradients_match_finite_differences(problem, method):
     assert torch.autograd.gradcheck(lambda *scores: getattr(ChainCRF(*scores, lengths=[4, 2]), method)(), problem[:2])
 
@@ -72,7 +98,7 @@ def test_only_tau_and_one_buffer_are_kept_for_backward():
         crf = ChainCRF(emissions, transitions, lengths=[5, 3], label_mask=torch.ones(2, 40, dtype=torch.bool))
         soft_label_loss(crf, torch.full((2, 5, 40), 1 / 40))
     assert {tensor.data_ptr() for tensor in saved if tensor.numel() >= 40 * 40} == {transitions.data_ptr()}
-    _, buffer, passed = crf.log_partition().grad_fn.work
+    buffer, passed = crf.log_partition().grad_fn.work
     assert {weights.untyped_storage().data_ptr() for weights in passed.weights} == {buffer.data_ptr()}
 
 
@@ -117,7 +143,7 @@ def test_few_and_many_good_labels_agree_with_autograd(good):
     weights = torch.rand(2, 3, 12, dtype=torch.float64)
     weights *= weights >= weights.topk(good).values[:, :, -1:]
     q = weights / weights.sum(2, keepdim=True)
-    losses = soft_label_loss(ChainCRF(*scores), q), supplement(*scores, q.clamp_min(1e-300))
+    losses = soft_label_loss(ChainCRF(*scores), q), supplement(*scores, q)
     torch.testing.assert_close(*losses)
     torch.testing.assert_close(*(torch.autograd.grad(loss @ torch.tensor([1, 3]).double(), scores) for loss in losses))
 
@@ -151,6 +177,8 @@ def test_targets_that_are_not_distributions_are_refused(row):
     [
         ({"transitions": torch.zeros(2, 3, 4, 4)}, r"\[2, 2, 4, 4\] or \[4, 4\].*got \[2, 3, 4, 4\]"),
         ({"lengths": [1, 4]}, "from 0 to T = 3"),
+        ({"mask": torch.ones(2, 3)}, "mask must be boolean"),
+        ({"mask": torch.ones(2, 3, dtype=torch.bool), "lengths": [1, 2]}, "not both"),
         ({"lengths": [1.0, 2.0]}, "integers"),
         ({"label_mask": torch.ones(2, 4)}, "boolean"),
         ({"label_mask": torch.zeros(2, 4, dtype=torch.bool)}, "real label"),

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from grounding import GroundingError
-from grounding.data.examples import chained
-from grounding.data.flickr30k import parse_sentence
-from grounding.data.listing import list_split
-from grounding.data.splits import Corpus
+from grounding.data.listing import chained, list_split
+from grounding.data.readers import Flickr30k
+from grounding.data.readers.base import read_split
+from grounding.data.readers.flickr30k import parse_sentence
 from tests.support import write_entities
 
 SENTENCES = (
@@ -21,7 +21,7 @@ OBJECTS = [([1], (1, 2, 30, 40)), ([1, 2], (50, 50, 90, 90)), ([3], None)]
 
 
 def read(root):
-    return Corpus.at("flickr30k", root).read("val")
+    return read_split(Flickr30k(root), "val")
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_spans_come_from_the_marks_and_a_box_goes_to_every_chain_named(root):
     (photo,) = read(root)
     first, second = photo.captions
     assert (photo.id, first.text) == ("8251604257", "a dog chases a dog .")
-    assert first.phrases == (
+    assert tuple(phrase[:3] for phrase in first.phrases) == (
         ((0, 5), ((1, 2, 30, 40), (50, 50, 90, 90)), ("animals",)),
         ((13, 18), ((50, 50, 90, 90),), ("animals", "other")),
     )
@@ -91,10 +91,10 @@ def test_zipped_or_unzipped_anywhere(root, layout):
 
 def test_a_changed_annotation_is_read_again(root, tmp_path):
     def listed(unboxed=False):
-        return list_split(Corpus.at("flickr30k", root), "val", tmp_path, unboxed)
+        return list_split(Flickr30k(root), "val", tmp_path, unboxed)
 
     fresh = listed()
-    with mock.patch.object(Corpus, "read", side_effect=AssertionError):
+    with mock.patch.object(Flickr30k, "read", side_effect=AssertionError):
         assert listed() == fresh
     assert (fresh.photos[0].unpack(), fresh.boxed_phrases, fresh.head_words) == (chained(read(root)[0]), 2, ["dog"])
     write_entities(root, SENTENCES.replace("dog", "cat"), OBJECTS, name="8251604257")
@@ -148,7 +148,7 @@ def test_an_archive_member_that_unpacks_too_large_is_refused(tmp_path):
     ],
 )
 def test_the_real_counts(flickr, split, total, by_type):
-    photos = Corpus.at("flickr30k", flickr).read(split)
+    photos = Flickr30k(flickr).read(split)
     phrases = [phrase for photo in photos for caption in photo.captions for phrase in caption.boxed]
     assert len(phrases) == total
     if by_type:

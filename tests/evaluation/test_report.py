@@ -59,6 +59,21 @@ def test_filters(page, name, value, passes):
     assert page.text_content("#count").startswith(f"{sum(map(passes, page.phrases))} phrases")
 
 
+def test_search_settings_and_the_reasons_for_a_miss(page):
+    page.reload()
+    assert "model.width: 16" in page.text_content("#settings") and '"commit"' in page.text_content("#settings")
+    page.fill("[name=words]", "<B>A DOG")
+    assert page.text_content("#count") == "2 phrases in 1 captions"
+    page.fill("[name=words]", "")
+    page.select_option("[name=outcome]", "miss")
+    why = page.locator(".card details").first
+    why.locator("summary").click()
+    assert why.locator("th").all_text_contents() == ["candidate", "ε", "τ before", "τ after", "p", "q"]
+    assert max(float(row.locator("td").last.text_content()) for row in why.locator("tr").all()[1:]) >= 0.5
+    why.locator("tr.decoded").hover()
+    assert page.locator("rect.contender").count() == 1
+
+
 def test_pointing_at_a_phrase_lights_its_box(page):
     page.reload()
     card = page.locator(".card").nth(1)

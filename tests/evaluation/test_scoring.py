@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from grounding.data.records import Caption, Photo, Phrase
 from grounding.evaluation.analysis import analyse, outcomes
-from grounding.evaluation.recall import score
+from grounding.evaluation.recall import PROTOCOLS, score
+from grounding.evaluation.results import Answer, instance_f1, presence_scores
 from grounding.model.decoding import Ranking
+from grounding.structures.records import Caption, Photo, Phrase
 from tests.support import command, read_json, refusal, write_entities
 
 LEFT, RIGHT, BOTH, FAR = (0, 0, 10, 10), (30, 0, 40, 10), (0, 0, 40, 10), (70, 70, 90, 90)
@@ -13,14 +14,14 @@ LEFT, RIGHT, BOTH, FAR = (0, 0, 10, 10), (30, 0, 40, 10), (0, 0, 40, 10), (70, 7
 
 def test_protocols_ranks_and_types():
     phrases = [Phrase((0, 1), (LEFT, RIGHT), ("people", "other")), Phrase((2, 3), (LEFT,), ("people",))]
-    results = score(phrases, [[RIGHT, FAR, BOTH], [FAR] * 5 + [LEFT]])
+    results = score(phrases, dict.fromkeys(PROTOCOLS, [[RIGHT, FAR, BOTH], [FAR] * 5 + [LEFT]]))
     assert results["any"]["recall@1"] == {"all": 0.5, "other": 1, "people": 0.5}
     assert [results["merged"][f"recall@{k}"]["all"] for k in (1, 5, 10)] == [0, 0.5, 1]
 
 
 @pytest.mark.parametrize(("boxes", "recall"), [([(0, 0, 10, 20)], 1), ([(0, 0, 10, 20.001)], 0), ([], 0)])
 def test_a_hit_starts_at_one_half(boxes, recall):
-    assert score([Phrase((0, 1), (LEFT,))], [boxes])["any"]["recall@1"]["all"] == recall
+    assert score([Phrase((0, 1), (LEFT,))], dict.fromkeys(PROTOCOLS, [boxes]))["any"]["recall@1"]["all"] == recall
 
 
 def test_mdetrs_figures_are_reproduced(flickr):
@@ -33,6 +34,8 @@ def test_mdetrs_figures_are_reproduced(flickr):
     expected = read_json(scoring / "val_expected.json")
     assert results["phrases"] == 14_433
     assert {name: results[name] for name in expected} == expected
+    for protocol, (low, high) in results["intervals"].items():
+        assert 0.002 < results[protocol]["recall@1"]["all"] - low < 0.03 and 0.004 < high - low < 0.06
 
 
 @pytest.fixture
@@ -65,6 +68,8 @@ def test_a_caption_with_no_boxed_phrase_needs_no_record(scoring, name):
         ([RECORD, RECORD], "two records"),
         ([{**RECORD, "sentence_id": 2}], "non-empty lines from 0"),
         ([{**RECORD, "boxes": [LEFT]}], "record 0: boxes.0.0"),
+        ([{**RECORD, "boxes": [[(0, 0, 0.1, 1.01)]]}], "fractions of the image"),
+        ([{**RECORD, "boxes": [[(30, 30, 10, 10)] * 20]}], "x, y, width, height"),
     ],
 )
 def test_bad_predictions_are_named(scoring, records, message):
@@ -75,7 +80,13 @@ def test_the_error_analysis():
     kinds = [(LEFT, "people"), (RIGHT, "people"), (FAR, "clothing"), (FAR, "clothing")]
     phrases = tuple(Phrase((n, n + 1), (box,), (name,)) for n, (box, name) in enumerate(kinds))
     photo = Photo("1", "1.jpg", 100, 100, (Caption(0, "abcd", phrases),))
-    described = outcomes([photo], [Ranking([box], [0.75], box) for box in (RIGHT, FAR, BOTH, FAR)])
+    described = outcomes(
+        [photo],
+        [
+            Answer(phrase, Ranking([box], [0.75], box))
+            for phrase, box in zip(phrases, (RIGHT, FAR, BOTH, FAR), strict=True)
+        ],
+    )
     verdicts = [phrase["merged"] for phrase in described[0]["captions"][0]["phrases"]]
     assert verdicts == ["same type", "other type", "neither", "hit"]
     analysis = analyse(described)
@@ -86,3 +97,23 @@ def test_the_error_analysis():
         "type unique in caption": (2, 0.5),
     }
     assert analysis["calibration"] == [{"probability": 0.75, "phrases": 4, "merged": 0.25, "any": 0.25}]
+
+
+@pytest.mark.parametrize(
+    ("found", "any_one", "f1"),
+    [
+        ([RIGHT, LEFT], False, 1),
+        ([LEFT], False, 2 / 3),
+        ([LEFT, LEFT, FAR], False, 2 / 5),
+        ([BOTH], False, 0),
+        ([RIGHT], True, 1),
+        ([RIGHT, LEFT], True, 2 / 3),
+    ],
+)
+def test_each_gold_box_matches_one_instance(found, any_one, f1):
+    assert instance_f1(found, Phrase((0, 1), (LEFT, RIGHT), any_one=any_one)) == pytest.approx(f1)
+
+
+def test_presence_counts_a_tie_as_half_and_weighs_both_kinds_alike():
+    scores = presence_scores([0.9, 0.6, 0.4, 0.2], [0.4, 0.1])
+    assert scores == {"absent_phrases": 2, "auroc": 6.5 / 8, "balanced_accuracy": 0.75}

@@ -2,17 +2,24 @@ import pytest
 import torch
 
 from grounding import GroundingError
-from grounding.data.batching import collate, collate_for_training
-from grounding.data.examples import Example, chained, encode_text
-from grounding.data.records import Caption, Photo, Phrase
+from grounding.crf import reference
+from grounding.data.collating import collate, collate_labelled
+from grounding.data.encoding import EncodedPhoto, encode_text
+from grounding.data.listing import chained
+from grounding.model.answering import FREE, Decoding, answer
 from grounding.model.decoding import decode
 from grounding.model.grounder import Grounder, Scores
-from grounding.model.objective import Objective
+from grounding.model.losses import SoftLabelLoss, presence_loss
+from grounding.model.paper import PaperGrounder
 from grounding.model.phrases import context_spans
-from grounding.model.targets import hard_targets, soft_targets
+from grounding.model.standardised import StandardisedLinear, calibrate
+from grounding.model.targets import HardTargets, SoftTargets, targets_for
 from grounding.model.text import Bert, TextEncoder
-from grounding.regions.candidates import every_region
+from grounding.regions.candidates import CandidateRule, choose_candidates, every_region
+from grounding.regions.cues import CUES
 from grounding.regions.store import Regions
+from grounding.structures.boxes import apply_offsets
+from grounding.structures.records import Caption, Photo, Phrase
 from tests.support import SMALL_BERT
 
 HIT, NOWHERE = ((0, 0, 50, 50),), ((98, 98, 99, 99),)
@@ -33,14 +40,21 @@ def example(encoder):
         corners[0] = 0.02
         stored = Regions(torch.cat([corners, corners + 0.5], 1), torch.randn(regions, 6).half())
         text = encode_text([photo], encoder, True)[0]
-        return Example(photo, text, stored.features, every_region(stored, len(text.spans)))
+        return EncodedPhoto(photo, text, stored.features, every_region(stored, len(text.spans)))
 
     return build
 
 
+def trainable(one, protocol="merged"):
+    return collate_labelled([one], protocol).trainable()
+
+
 def network(example, architecture="default", **options):
-    shape = {"width": 16, "dropout": 0.0, "attention_layers": 1, "chain": True, "context": "mlrg", "regression": True}
-    model = Grounder(example.sizes, architecture=architecture, **shape | options)
+    shape = {"width": 16, "dropout": 0.0, "chain": True, "context": "mlrg", "regression": True} | options
+    if architecture == "paper":
+        model = PaperGrounder(example.sizes, **shape)
+    else:
+        model = Grounder(example.sizes, attention_layers=1, reads_caption=True, instances=True, **shape)
     for name, parameter in model.named_parameters():
         if not name.startswith("bert."):
             torch.nn.init.normal_(parameter, std=0.1)
@@ -63,7 +77,7 @@ def test_a_caption_gets_the_same_answer_alone_as_in_a_batch(example, architectur
 
 def test_an_unreachable_phrase_leaves_the_training_chain_only(example, encoder):
     one = example("a man holds a pin near a dog", [("a man", HIT), ("a pin", NOWHERE), ("a dog", HIT)])
-    batch = collate_for_training([one], "merged").batch
+    batch = trainable(one)[0]
     ((start, end),) = context_spans(batch, batch.edges(), "m")[0]
     assert encoder.tokenizer.decode(batch.text.tokens[start:end]) == "holds a pin near"
     assert len(collate([one]).captions) == 3
@@ -75,8 +89,8 @@ def test_every_parameter_gets_a_finite_gradient(example, architecture, phrases):
     one = example("a man his dog", phrases)
     model = network(one, architecture, bert=Bert(SMALL_BERT))
     assert model.bert.network.training
-    batch, gold, _ = collate_for_training([one], "merged")
-    Objective("soft", 10, 1)(batch, model(batch), gold).total.backward()
+    batch, gold = trainable(one)
+    SoftLabelLoss(10, 1)(batch, model(batch), gold, SoftTargets()(gold.iou))["total"].backward()
     assert [
         name for name, value in model.named_parameters() if value.grad is None or not value.grad.isfinite().all()
     ] == []
@@ -84,24 +98,24 @@ def test_every_parameter_gets_a_finite_gradient(example, architecture, phrases):
 
 def test_one_phrase_costs_the_plain_softmax_kl_and_the_label_rule_leaves_regression_alone(example):
     one = example("a man", [("a man", HIT)], regions=100)
-    batch, gold, _ = collate_for_training([one], "merged")
+    batch, gold = trainable(one)
     scores = network(one)(batch)
-    soft, hard = (Objective(labels, 10, 1)(batch, scores, gold) for labels in ("soft", "hard"))
-    expected = torch.nn.functional.kl_div(scores.emissions.log_softmax(1), soft_targets(gold.iou, 0.5), reduction="sum")
-    torch.testing.assert_close(soft.labels, expected)
-    assert soft.regression == hard.regression and soft.labels != hard.labels
+    soft, hard = (SoftLabelLoss(10, 1)(batch, scores, gold, rule(gold.iou)) for rule in (SoftTargets(), HardTargets()))
+    expected = torch.nn.functional.kl_div(scores.emissions.log_softmax(1), SoftTargets()(gold.iou), reduction="sum")
+    torch.testing.assert_close(soft["labels"], expected)
+    assert soft["regression"] == hard["regression"] and soft["labels"] != hard["labels"]
 
 
 def test_targets():
     iou = torch.tensor([[0.5, 0.49, 0.75, 0.0]])
-    assert soft_targets(iou, 0.5)[0].tolist() == pytest.approx([0.4, 0, 0.6, 0])
-    assert hard_targets(iou).tolist() == [[0, 0, 1, 0]]
+    assert SoftTargets()(iou)[0].tolist() == pytest.approx([0.4, 0, 0.6, 0])
+    assert HardTargets()(iou).tolist() == [[0, 0, 1, 0]]
 
 
 def test_any_box_targets_aim_at_each_box_and_merged_at_their_union(example):
     one = example("two men", [("two men", ((2, 2, 52, 52), (90, 90, 100, 100)))])
-    assert collate_for_training([one], "any").gold.iou[0, 0] == pytest.approx(1)
-    assert len(collate_for_training([one], "merged").gold.iou) == 0
+    assert trainable(one, "any")[1].iou[0, 0] == pytest.approx(1)
+    assert len(trainable(one)[1].iou) == 0
 
 
 def test_viterbi_and_smoothing_differ_and_the_decoded_box_comes_first(example):
@@ -132,3 +146,143 @@ def test_near_duplicates_vote(example):
     (ranking,) = decode(batch, Scores(torch.tensor([[0.45, 0.4, 0.15]]).log()), "viterbi", voting=True)
     assert ranking.probabilities == pytest.approx([0.6, 0.4])
     assert ranking.boxes == [pytest.approx([0, 0, 0.425, 0.4]), pytest.approx([0.6, 0.6, 1, 1])]
+
+
+def test_regression_aims_at_the_offsets_that_turn_a_candidate_into_its_gold_box(example):
+    batch, gold = trainable(example("a man", [("a man", ((0, 0, 60, 45),))], regions=30))
+    scores = Scores(torch.zeros(1, 30), offsets=torch.zeros(1, 30, 4, requires_grad=True))
+    optimizer = torch.optim.Adam([scores.offsets], 0.01)
+    for _ in range(150):
+        optimizer.zero_grad()
+        SoftLabelLoss(10, 1)(batch, scores, gold, SoftTargets()(gold.iou))["total"].backward()
+        optimizer.step()
+    good = gold.iou[0] >= 0.5
+    assert 0 < good.sum() < 30 and not scores.offsets[0, ~good].any()
+    moved = apply_offsets(batch.candidates.boxes, scores.offsets)[0, good]
+    torch.testing.assert_close(moved, torch.tensor([0, 0, 0.6, 0.45]).expand_as(moved), atol=0.005, rtol=0)
+    assert decode(batch, scores, "viterbi", voting=False)[0].boxes[0] == pytest.approx([0, 0, 0.6, 0.45], abs=0.005)
+
+
+def test_the_loss_is_its_weighted_terms_and_the_set_share_is_the_likelihood_of_any_hit(example):
+    batch, gold = trainable(one := example("a man with a dog", [("a man", HIT), ("a dog", HIT)], regions=30))
+    scores, q = network(one)(batch), SoftTargets()(gold.iou)
+    terms = SoftLabelLoss(3, 1)(batch, scores, gold, q)
+    torch.testing.assert_close(terms["total"], terms["labels"] + 3 * terms["regression"] + terms["instances"])
+    torch.testing.assert_close(terms["labels"], reference.soft_label_loss(scores.emissions, scores.transitions, q) / 2)
+    pairs = (scores.emissions[0, :, None] + scores.transitions[0] + scores.emissions[1]).flatten().softmax(0)
+    hit = pairs @ ((gold.iou[0, :, None] >= 0.5) & (gold.iou[1] >= 0.5)).flatten().float()
+    mixed = SoftLabelLoss(3, 1, set_share=0.25)(batch, scores, gold, q)["labels"]
+    torch.testing.assert_close(mixed, 0.75 * terms["labels"] - 0.25 * hit.log() / 2)
+
+
+def test_a_target_rule_is_checked_and_kept_off_the_padding():
+    iou, mask = torch.tensor([[0.5, 1.0, 0.0]]), torch.tensor([[True, True, False]])
+    assert targets_for(lambda iou: torch.full_like(iou, 1 / 3), iou, mask).tolist() == [[0.5, 0.5, 0]]
+    assert SoftTargets(power=2)(iou)[0].tolist() == pytest.approx([0.2, 0.8, 0])
+    for rule, message in ((lambda iou: iou, "sum to one"), (lambda iou: iou[0], "shape of iou")):
+        with pytest.raises(GroundingError, match=message):
+            targets_for(rule, iou, mask)
+
+
+@pytest.mark.parametrize(
+    ("context", "parts"), [("m", ["with"]), ("mlrg", ["with", "a man", "a dog", "[CLS] a man with a dog [SEP]"])]
+)
+def test_each_context_is_the_words_that_it_names(example, encoder, context, parts):
+    batch = collate([example("a cat", [("a cat", HIT)]), example("a man with a dog", [("a man", HIT), ("a dog", HIT)])])
+    (spans,) = context_spans(batch, batch.edges(), context)
+    assert [encoder.tokenizer.decode(batch.text.tokens[start:end]) for start, end in spans] == parts
+
+
+def test_a_network_that_reads_the_caption_sees_words_outside_the_phrase(example):
+    one = example("a man on the left", [("a man", HIT)])
+    batch, model = collate([one]), network(one).eval()
+    changed = batch._replace(text=batch.text._replace(states=batch.text.states.index_fill(0, torch.tensor([5]), 1)))
+    assert not torch.allclose(model(batch).emissions, model(changed).emissions)
+    model.phrases.attention = None
+    assert torch.equal(model(batch).emissions, model(changed).emissions)
+
+
+THINGS = [[0, 0, 0.3, 0.5], [0.02, 0, 0.3, 0.5], [0.5, 0, 0.82, 0.5], [0, 0, 0.8, 0.5], [0.1, 0.7, 0.3, 0.9]]
+
+
+def test_the_instance_head_learns_each_gold_box_and_how_many_there_are(example):
+    one = example("two men or a man", [("two men", ((0, 0, 30, 50), (50, 0, 80, 50))), ("a man", ((0, 0, 30, 50),))], 5)
+    one = one._replace(candidates=one.candidates._replace(boxes=torch.tensor(THINGS).expand(2, -1, -1)))
+    batch, gold = trainable(one)
+    free = [torch.zeros(shape, requires_grad=True) for shape in ((2, 5), (2, 5), (2, 5, 4), (2,))]
+    scores, optimizer = Scores(free[0], None, None, *free[1:]), torch.optim.Adam(free, 0.02)
+    for _ in range(200):
+        optimizer.zero_grad()
+        SoftLabelLoss(10, 1)(batch, scores, gold, SoftTargets()(gold.iou))["total"].backward()
+        optimizer.step()
+    two, single = decode(batch, scores, "viterbi", voting=True)
+    assert sorted(box for box, _ in two.instances) == [
+        pytest.approx(box, abs=0.005) for box in ([0, 0, 0.3, 0.5], [0.5, 0, 0.8, 0.5])
+    ]
+    assert two.boxes[0] == pytest.approx([0, 0, 0.8, 0.5], abs=0.005) and two.ranked("merged") == two.boxes
+    assert two.ranked("any")[0] == two.instances[0][0]
+    assert single.instances == [(single.boxes[0], single.probabilities[0])]
+
+
+def test_instances_are_distinct_likely_and_within_the_decoded_box(example):
+    batch = collate([example("two men", [("two men", HIT)], regions=5)])
+    batch = batch._replace(candidates=batch.candidates._replace(boxes=torch.tensor([THINGS])))
+    emissions, instances = torch.tensor([[0.0, 0, 0, 9, 0]]), torch.tensor([[0.8, 0.8, 0.9, 0.1, 0.95]]).logit()
+    (ranking,) = decode(batch, Scores(emissions, instances=instances, several=torch.ones(1)), "viterbi", voting=False)
+    assert ranking.instances == [
+        (pytest.approx(THINGS[2]), pytest.approx(0.9)),
+        (pytest.approx([0.01, 0, 0.3, 0.5]), pytest.approx(0.8)),
+    ]
+    assert ranking.boxes[0] == pytest.approx([0, 0, 0.82, 0.5])
+
+
+def test_present_and_absent_phrases_weigh_alike():
+    logits = torch.zeros(4, requires_grad=True)
+    presence_loss(logits, torch.tensor([True, False, False, False])).backward()
+    assert logits.grad.tolist() == pytest.approx([0.25, -1 / 12, -1 / 12, -1 / 12])
+
+
+def test_an_absent_phrase_has_no_say_and_its_neighbours_meet(example):
+    text, phrases = "a man, a yeti and a dog", [("a man", HIT), ("a yeti", HIT), ("a dog", HIT)]
+    model = network(one := example(text, phrases)).eval()
+    model.presence = lambda batch: torch.tensor([3.0, -3, 3])
+    dragged, kept = (answer(model, collate([one]), Decoding(absent_below=limit), explain=True) for limit in (0, 0.1))
+    without = collate([example(text, phrases[::2])])
+    for found, wanted in zip(kept[::2], decode(without, model(without), "viterbi", voting=True), strict=True):
+        assert found.probabilities == pytest.approx(wanted.probabilities)
+    assert kept[0].probabilities != dragged[0].probabilities and kept[1].boxes == dragged[1].boxes
+    assert [ranking.reasons.step_back for ranking in kept] == [0, 1, 2]
+    assert [ranking.present for ranking in kept] == pytest.approx([0.953, 0.047, 0.953], abs=0.001)
+
+
+def test_a_pin_gives_the_exact_conditional(example):
+    batch = collate([example("a man with a dog", [("a man", HIT), ("a dog", HIT)], regions=2)])
+    scores = Scores(torch.tensor([[0.0, -50], [0, 0]]), torch.tensor([[[0.9, 0.1], [0.2, 0.6]]]).log())
+    free, pinned = (
+        answer(lambda _: scores, batch, Decoding(voting=False), pins)[1] for pins in (None, torch.tensor([1, FREE]))
+    )
+    assert free.probabilities == pytest.approx([0.9, 0.1]) and pinned.probabilities == pytest.approx([0.75, 0.25])
+    assert pinned.boxes[0] == free.boxes[1]
+
+
+def test_calibration_standardises_each_input():
+    torch.manual_seed(0)
+    layer, sample = StandardisedLinear(3, 3), torch.randn(500, 3) * 40 + 1000
+    layer.weight.data, layer.bias.data = torch.eye(3), torch.zeros(3)
+    calibrate(layer, sample)
+    spread, mean = torch.std_mean(layer(sample), 0)
+    assert mean.abs().max() < 1e-3 and spread.tolist() == pytest.approx([1 / 1.1] * 3, abs=0.02)
+
+
+def test_an_untrained_network_scores_as_the_detector_and_each_cue_has_a_name(example):
+    one = example("a man", [("a man", HIT)])
+    regions = Regions(one.candidates.boxes[0], one.features)
+    queries = torch.randn(1, 3, 7)
+    candidates = choose_candidates(regions, queries, queries[0], CandidateRule(4, 2, 0.9, True, descriptions=True))
+    one = one._replace(candidates=candidates)
+    model = Grounder(one.sizes, width=8, dropout=0, attention_layers=1, chain=True, context="m", regression=True)
+    named = dict(zip(CUES, candidates.cues[0, 0].tolist(), strict=True))
+    assert named["logit"] == named["best_logit"] == pytest.approx(regions.logits(queries[:, 0]).max().item())
+    assert named["has_description"] == 1 and candidates.cues[0, -1, CUES.index("is_whole_image")] == 1
+    learnt = (model(collate([one])).emissions - candidates.cues[:, :, 0])[candidates.mask]
+    torch.testing.assert_close(learnt, learnt[:1].expand_as(learnt))

@@ -8,9 +8,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from grounding import GroundingError, limits
-from grounding.regions.importers import read_features
-from grounding.regions.importing import import_regions
+from grounding import GroundingError
+from grounding.io import limits
+from grounding.regions.imported.layouts import read_features
+from grounding.regions.imported.source import ImportedRegions
 from tests.support import command, own_data, read_json, refusal, scene_features, tsv_row
 
 BOXES, FEATURES = np.array([[20.0, 10, 100, 50], [0, 0, 200, 100]]), np.array([[1.0, 2, 3], [4, 5, 6]])
@@ -18,7 +19,8 @@ ROW = tsv_row(8251604257, 200, 100, BOXES, FEATURES)
 
 
 def imported(tmp_path, source, name="8251604257", **options):
-    store, keys = import_regions(tmp_path / "cache", str(source), [name], **options)
+    regions = ImportedRegions(str(source), **options).fill(tmp_path / "cache", [name])
+    store, keys = regions.store, regions.keys
     return store.regions(keys[name], 200, 100)
 
 
@@ -151,3 +153,18 @@ def test_a_deleted_entry_is_imported_again(tmp_path):
     imported(tmp_path, tmp_path / "f.tsv")
     next(tmp_path.rglob("*.safetensors")).unlink()
     assert len(imported(tmp_path, tmp_path / "f.tsv").boxes) == 2
+
+
+@pytest.mark.parametrize("layout", ["MMF", "VinVL", "VOLTA"])
+def test_a_layout_that_is_not_read_is_named_with_the_way_to_convert_it(tmp_path, layout):
+    (source := tmp_path / "source").mkdir()
+    if layout == "MMF":
+        np.save(source / "1.npy", np.zeros((2, 4)))
+        np.save(source / "1_info.npy", np.array({"bbox": np.zeros((2, 4))}))
+    elif layout == "VinVL":
+        (source / "predictions.tsv").write_text('1\t{"objects": [{"rect": [0, 0, 5, 5], "feature": "AAAA"}]}\n')
+    else:
+        with h5py.File(source / "features.h5", "w") as file:
+            file["1/features"], file["1/boxes"], file["1/img_w"] = np.zeros((2, 4)), np.zeros((2, 4)), 5
+    with pytest.raises(GroundingError, match=f"layout of {layout}.*numpy.savez"):
+        ImportedRegions(str(source), skip_damaged=True).fill(tmp_path / "cache", ["1"])

@@ -1,12 +1,20 @@
 import platform
+import shutil
 
 import pytest
 import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from transformers import Owlv2Config, Owlv2ForObjectDetection, Owlv2ImageProcessor
 
-from grounding.images import read_image
-from grounding.regions.candidates import CandidateRule, choose_candidates, commonest_head_words
-from grounding.regions.owlvit import OwlViT
+from grounding import GroundingError, Predictor
+from grounding.io.images import read_image
+from grounding.regions.candidates import CandidateRule, choose_candidates
+from grounding.regions.owl import Owl
 from grounding.regions.store import Regions
+from grounding.regions.tiling import extract_tiled
+from grounding.structures.words import commonest_last_words
+from tests.support import SMALL_BERT, command
 
 NAME = "google/owlvit-base-patch32"
 TEXTS = ["a red circle", "a blue square"]
@@ -14,7 +22,7 @@ TEXTS = ["a red circle", "a blue square"]
 
 @pytest.fixture(scope="module")
 def extracted(scenes):
-    detector, image = OwlViT(NAME), read_image(scenes / "flickr30k-images/val-0.jpg")
+    detector, image = Owl(NAME), read_image(scenes / "flickr30k-images/val-0.jpg")
     return detector, image, detector.extract([image])[0]
 
 
@@ -31,9 +39,9 @@ def test_the_store_gives_the_logits_and_boxes_of_plain_transformers(extracted):
 @pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="int8 needs an x86 CPU")
 def test_int8_and_keep_stay_close_and_get_their_own_store(extracted):
     detector, image, regions = extracted
-    fast = OwlViT(NAME, keep=30, int8=True)
+    fast = Owl(NAME, keep=30, int8=True)
     kept = fast.extract([image])[0]
-    assert fast.settings != OwlViT(NAME, keep=30).settings != detector.settings
+    assert fast.settings != Owl(NAME, keep=30).settings != detector.settings
     assert kept.features.shape == (30, 768)
     assert torch.cdist(kept.boxes[:5], regions.boxes).amin(1).max() < 0.02
 
@@ -52,4 +60,82 @@ def test_each_phrase_gets_its_own_boxes_and_the_box_around_two():
 
 
 def test_head_words():
-    assert commonest_head_words(["A Dog", "the big dog", "two t-shirts", "a cat", "dog."]) == ["dog", "cat", "t-shirts"]
+    assert commonest_last_words(["A Dog", "the big dog", "two t-shirts", "a cat", "dog."]) == ["dog", "cat", "t-shirts"]
+
+
+@pytest.fixture(scope="module")
+def owlv2(tmp_path_factory):
+    """A small random OWLv2, saved as the hub has the real one."""
+    folder, tower = (
+        tmp_path_factory.mktemp("owlv2"),
+        {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2},
+    )
+    torch.manual_seed(0)
+    config = Owlv2Config(
+        text_config=tower, vision_config=tower | {"image_size": 64, "patch_size": 16}, projection_dim=32
+    )
+    model = Owlv2ForObjectDetection(config).eval()
+    for parameter in [*model.box_head.parameters(), *model.class_head.parameters()]:
+        torch.nn.init.normal_(parameter, std=0.05)
+    processor = Owlv2ImageProcessor(size={"height": 64, "width": 64})
+    for part in (model, processor, Owl(NAME).tokenizer):
+        part.save_pretrained(folder)
+    return folder, model, processor
+
+
+@pytest.mark.parametrize("size", [(200, 80), (90, 160), (70, 70)])
+def test_owlv2_gives_what_transformers_own_post_processing_does(owlv2, scenes, size):
+    folder, model, processor = owlv2
+    detector, image = Owl(str(folder)), read_image(scenes / "flickr30k-images/val-0.jpg").resize(size)
+    regions = detector.extract([image])[0]
+    with torch.no_grad():
+        plain = model(**detector.tokenizer(TEXTS, return_tensors="pt"), **processor(images=image, return_tensors="pt"))
+    (wanted,) = processor.post_process_object_detection(plain, threshold=-1, target_sizes=[size[::-1]])
+    frame = torch.tensor(size * 2)
+    inside = (wanted["boxes"][:, :2] < frame[:2]).all(1)
+    assert inside.all() == (size[0] == size[1])
+    torch.testing.assert_close(
+        regions.boxes * frame, wanted["boxes"][inside].clamp_min(0).minimum(frame), atol=1e-3, rtol=0
+    )
+    scores = regions.logits(detector.queries(TEXTS)).amax(0).sigmoid()
+    torch.testing.assert_close(scores, wanted["scores"][inside], atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("group", ["owlv2", "owlvit"])
+def test_a_folder_of_owlv2_trains_and_predicts(owlv2, tiny, scenes, tmp_path, group):
+    command("train", *tiny, f"regions={group}", f"regions.model={owlv2[0]}", f"output_dir={tmp_path}")
+    (phrase,) = Predictor(tmp_path / "checkpoints/best.ckpt").predict(
+        scenes / "flickr30k-images/val-0.jpg", ["a circle"]
+    )
+    assert 0 <= phrase.box[0] < phrase.box[2] <= 160
+
+
+def test_a_model_with_missing_weights_or_of_another_kind_is_refused(owlv2, tmp_path):
+    folder = shutil.copytree(owlv2[0], tmp_path / "cut")
+    weights = load_file(folder / "model.safetensors")
+    save_file(
+        {name: one.clone() for name, one in weights.items() if "box_head" not in name}, folder / "model.safetensors"
+    )
+    for name, message in ((folder, "lacks 6 of the weights"), (SMALL_BERT, "is a bert model")):
+        with pytest.raises(GroundingError, match=message):
+            Owl(str(name)).queries(TEXTS)
+
+
+def test_the_detector_remembers_a_bounded_number_of_queries(owlv2):
+    detector = Owl(str(owlv2[0]))
+    texts = [f"dog {number}" for number in range(5000)]
+    torch.testing.assert_close(detector.queries(texts)[:2], detector.queries(texts[:2]))
+    assert len(detector._queries) == 4096
+
+
+def test_tiles_map_back_into_a_long_photo():
+    class Middle:
+        def extract(self, images):
+            return [Regions(torch.tensor([[0.4, 0.2, 0.6, 0.8], [0.5, 0.5, 1, 1]]), torch.zeros(2, 1)) for _ in images]
+
+    wide, tall = (extract_tiled(Middle(), Image.new("RGB", size)).boxes for size in ((300, 100), (100, 300)))
+    # The whole view's two, the middle of each of three tiles, and the one cut box that ends at the photo's own edge.
+    expected = [[0.4, 0.6], [0.5, 1], [0.2, 0.3], [0.45, 0.55], [0.7, 0.8], [0.75, 1]]
+    torch.testing.assert_close(wide[:, ::2], torch.tensor(expected))
+    assert tall[2].tolist() == pytest.approx([0.4, 0.1, 0.6, 0.4])
+    assert len(extract_tiled(Middle(), Image.new("RGB", (200, 100))).boxes) == 2

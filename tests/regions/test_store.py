@@ -84,3 +84,22 @@ def test_a_full_disk_leaves_no_partial_entry(images, monkeypatch):
         extract(images, 3)
     assert not list(images.parent.rglob("*.partial"))
     assert extract(images, 3)[1] == 2
+
+
+def test_every_unreadable_photo_is_named_and_the_rest_are_kept(images):
+    whole = {number: (images / f"val-{number}.jpg").read_bytes() for number in (0, 3)}
+    for number, content in whole.items():
+        (images / f"val-{number}.jpg").write_bytes(content[:900])
+    with pytest.raises(GroundingError, match=r"2 of the images .*: val-0\.jpg, val-3\.jpg\."):
+        extract(images, 5)
+    for number, content in whole.items():
+        (images / f"val-{number}.jpg").write_bytes(content)
+    assert extract(images, 5)[1] == 2
+
+
+@pytest.mark.parametrize("place", ["flickr30k-images/flickr30k-images", "flickr30k_images/flickr30k_images", "photos"])
+def test_images_that_lie_nearby_are_pointed_to(images, tmp_path, place):
+    shutil.move(images, tmp_path / "data" / place)
+    with pytest.raises(GroundingError) as error:
+        extract(tmp_path / "data/flickr30k-images", 2)
+    assert str(error.value).endswith(f"data.images={tmp_path}/data/{place}")

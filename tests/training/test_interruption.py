@@ -12,7 +12,7 @@ import threading
 import pytest
 import torch
 
-from grounding.run_folder import RunFolder
+from grounding.runs.folder import RunFolder
 from tests.support import TINY, command, own_data, read_json, refusal, scene_features, tsv_row
 
 KILLS = int(os.environ.get("GROUNDING_KILLS", 2))

@@ -6,7 +6,7 @@ import torch
 import yaml
 from wandb.proto.wandb_internal_pb2 import Record
 
-from grounding.run_folder import RunFolder
+from grounding.runs.folder import RunFolder
 from tests.support import SMALL_BERT, command, own_data, read_json, refusal, script, write_entities
 
 
@@ -36,10 +36,13 @@ def test_the_run_folder_and_its_metrics(run, scenes):
     assert {split: results["phrases"] for split, results in metrics.items()} == {"val": 56, "test": 40}
     for split, results in metrics.items():
         assert all(results[protocol].pop("ceiling")["all"] == 1 for protocol in ("merged", "any"))
-        arguments = (run / f"{split}_predictions.json", "--root", scenes, "--split", split, "--json")
-        assert json.loads(command("score", *arguments)) == results
+        for protocol, file in (("merged", "predictions"), ("any", "any_predictions")):
+            arguments = (run / f"{split}_{file}.json", "--root", scenes, "--split", split, "--json")
+            assert json.loads(command("score", *arguments))[protocol] == results[protocol]
     curve = RunFolder(run).read_curves()["val/merged_recall@1"]
-    assert len(curve) == 3 and metrics["val"]["merged"]["recall@1"]["all"] == max(value for _, value in curve)
+    assert len(curve) == 3 and metrics["val"]["merged"]["recall@1"]["all"] == pytest.approx(
+        max(value for _, value in curve)
+    )
 
 
 def test_wandb_gets_the_config_losses_metrics_table_and_overlays(run):
@@ -145,7 +148,8 @@ def test_two_processes_give_the_metrics_of_one(tiny, tmp_path):
         f"cache_dir={tmp_path}/cache",
         f"output_dir={tmp_path}/outputs/run",
     ]
-    result = script("train.py", *tiny, *options)
+    # SLURM has started one task, so Lightning must start the other process.
+    result = script("train.py", *tiny, *options, SLURM_NTASKS="1", SLURM_JOB_NAME="job", SLURM_PROCID="0")
     assert result.returncode == 0, result.stderr
     (folder,) = (tmp_path / "outputs").iterdir()
     assert wandb_run(folder).run_id == yaml.safe_load((folder / "config.yaml").read_text())["logger"]["id"]

@@ -1,0 +1,2 @@
+# Add any Lightning callback with +callbacks.NAME._target_=CLASS.
+{}

@@ -1,0 +1,2 @@
+kind: owlv2
+model: google/owlv2-base-patch16-ensemble

@@ -1,0 +1,2 @@
+kind: owlvit
+model: google/owlvit-base-patch16

@@ -1,0 +1,2 @@
+kind: owlvit
+model: google/owlvit-large-patch14

@@ -1,0 +1,1 @@
+_target_: ${builtin.targets.${model.labels}}

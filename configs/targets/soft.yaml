@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - default@targets
+
+model:
+  labels: soft

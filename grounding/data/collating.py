@@ -1,0 +1,89 @@
+"""Joining encoded photos into a batch, and setting the gold boxes beside it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from grounding.data.encoding import EncodedPhoto
+from grounding.structures.batch import Batch, Candidates, Gold, Text
+from grounding.structures.boxes import HIT_IOU, iou, stacked
+from grounding.structures.records import Photo
+
+
+@dataclass
+class LabelledBatch:
+    """A batch of all the phrases of some photos, with their gold boxes beside it, and [P] which are absent."""
+
+    batch: Batch
+    gold: Gold
+    absent: Tensor
+    photos: list[Photo]
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
+        *gold, absent = (part.to(device, non_blocking=non_blocking) for part in (*self.gold, self.absent))
+        return replace(self, batch=self.batch.to(device, non_blocking), gold=Gold(*gold), absent=absent)
+
+    def pin_memory(self) -> Self:
+        batch = self.batch._replace(
+            features=self.batch.features.pin_memory(),
+            text=self.batch.text._replace(states=self.batch.text.states.pin_memory()),
+        )
+        return replace(self, batch=batch)
+
+    def trainable(self) -> tuple[Batch, Gold]:
+        """Phrases that no candidate hits leave the chain, and their neighbours meet."""
+        kept = (self.gold.iou.amax(1) >= HIT_IOU).nonzero()[:, 0]
+        return self.batch.select(kept), Gold(*(part.index_select(0, kept) for part in self.gold))
+
+
+def collate(encoded: Sequence[EncodedPhoto]) -> Batch:
+    widest = max(one.candidates.mask.shape[1] for one in encoded)
+    text = Text(*map(torch.cat, zip(*(one.text for one in encoded), strict=True)))
+    candidates = Candidates(*map(torch.cat, zip(*(widened(one.candidates, widest) for one in encoded), strict=True)))
+    sizes = [(one.text.tokens.shape[0], one.features.shape[0], one.text.spans.shape[0]) for one in encoded]
+    tokens, regions, phrases = torch.tensor(sizes).unbind(1)
+    lengths = torch.tensor([len(caption.phrases) for one in encoded for caption in one.photo.captions])
+    owners = torch.repeat_interleave(phrases)
+    return Batch(
+        text=text._replace(spans=text.spans + (tokens.cumsum(0) - tokens)[owners, None]),
+        features=torch.cat([one.features for one in encoded]),
+        candidates=candidates._replace(members=candidates.members + (regions.cumsum(0) - regions)[owners, None, None]),
+        captions=torch.repeat_interleave(lengths),
+    )
+
+
+def widened(candidates: Candidates, width: int) -> Candidates:
+    """Padded to `width` candidates a phrase."""
+    if (missing := width - candidates.mask.shape[1]) == 0:
+        return candidates
+    padded = [torch.cat([part, part.new_zeros(len(part), missing, *part.shape[2:])], 1) for part in candidates[:4]]
+    return Candidates._make([*padded, candidates.queries])
+
+
+def match_gold(photos: Sequence[Photo], candidates: Candidates, protocol: str) -> Gold:
+    phrases = [phrase for photo in photos for phrase in photo.phrases]
+    frames = torch.tensor([(photo.width, photo.height) * 2 for photo in photos])
+    frames = frames.repeat_interleave(torch.tensor([len(photo.phrases) for photo in photos]), 0)
+
+    def nearest(protocol: str) -> tuple[Tensor, Tensor]:
+        gold = stacked([phrase.accepted(protocol) for phrase in phrases]) / frames[:, None]
+        best, which = iou(candidates.boxes, gold).max(2)
+        return best * candidates.mask, gold.gather(1, which[:, :, None].expand(-1, -1, 4))
+
+    return Gold(*nearest(protocol), *nearest("any"), torch.tensor([phrase.names_several for phrase in phrases]))
+
+
+def collate_labelled(encoded: Sequence[EncodedPhoto], protocol: str) -> LabelledBatch:
+    batch, photos = collate(encoded), [one.photo for one in encoded]
+    absent = torch.tensor([phrase.absent for photo in photos for phrase in photo.phrases])
+    return LabelledBatch(batch, match_gold(photos, batch.candidates, protocol), absent, photos)
+
+
+def reachable(photos: Sequence[Photo], candidates: Candidates) -> list[dict[str, bool]]:
+    """For each phrase, by protocol, whether any of its candidates is a hit."""
+    gold = match_gold(photos, candidates, "merged")
+    hits = torch.stack([gold.iou.amax(1), gold.instance_iou.amax(1)], 1) >= HIT_IOU
+    return [{"merged": merged, "any": single} for merged, single in hits.tolist()]

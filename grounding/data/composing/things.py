@@ -1,0 +1,81 @@
+"""The things that a photo's annotations show, gathered across its captions."""
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from grounding.data.composing.nouns import BODY_PARTS, CROWDS, PEOPLE, WORN, singular
+from grounding.structures.boxes import Box
+from grounding.structures.records import Photo
+from grounding.structures.words import head_word
+
+_SAME_THING = 0.7
+_APART = 0.45
+
+
+def area(box: Box) -> float:
+    return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
+
+
+def share_inside(box: Box, other: Box) -> float:
+    shared = area((max(box[0], other[0]), max(box[1], other[1]), min(box[2], other[2]), min(box[3], other[3])))
+    return shared and shared / area(box)
+
+
+def overlap(box: Box, other: Box) -> float:
+    shared = share_inside(box, other) * area(box)
+    return shared and shared / (area(box) + area(other) - shared)
+
+
+@dataclass
+class Thing:
+    """One box, the singular nouns that it goes by, and the phrases that name it alone."""
+
+    box: Box
+    worn: bool
+    nouns: list[str] = field(default_factory=list)
+    phrases: list[str] = field(default_factory=list)
+
+    @property
+    def is_body_part(self) -> bool:
+        return not BODY_PARTS.isdisjoint(self.nouns)
+
+
+def things_of(photo: Photo) -> list[Thing]:
+    things: list[Thing] = []
+    for phrase, words in zip(photo.phrases, photo.phrase_texts, strict=True):
+        head, alone = head_word(words), len(phrase.boxes) == 1
+        noun, worn = singular(head), head in WORN or "clothing" in phrase.types
+        # One box around many things is no single thing, and a singular with many boxes does not name each.
+        many = head in CROWDS or noun != head
+        if not head.replace("-", "").isalpha() or (many == alone and not worn):
+            continue
+        is_person = noun in PEOPLE or head in CROWDS or "people" in phrase.types
+        for box in phrase.boxes:
+            same = (thing for thing in things if thing.worn == worn and overlap(thing.box, box) > _SAME_THING)
+            if (thing := next(same, None)) is None:
+                things.append(thing := Thing(box, worn))
+            known = [] if head in CROWDS else [head if alone else noun]
+            thing.nouns = list(dict.fromkeys([*thing.nouns, *known, *["person"] * is_person]))
+            thing.phrases += [words.lower()] * alone
+    return things
+
+
+def look_alikes(things: list[Thing]) -> list[tuple[list[str], list[Thing]]]:
+    """Each set of several things that go by one noun, with all the nouns that name just that set."""
+    by_noun = defaultdict(list)
+    for thing in things:
+        # "The left hand" and "the left shoe" are their owner's left.
+        if not thing.worn and not thing.is_body_part:
+            for noun in thing.nouns:
+                by_noun[noun].append(thing)
+    nouns_of = defaultdict(list)
+    for noun, alike in by_noun.items():
+        if len(alike) > 1:
+            nouns_of[tuple(thing.box for thing in alike)].append(noun)
+    return [(nouns, by_noun[nouns[0]]) for nouns in nouns_of.values()]
+
+
+def stand_apart(alike: list[Thing]) -> bool:
+    """Two boxes that overlap much may be one thing that was boxed twice."""
+    return all(overlap(first.box, second.box) < _APART for first, second in itertools.combinations(alike, 2))

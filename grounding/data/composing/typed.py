@@ -1,0 +1,69 @@
+"""Text as people type it to a detector, with its phrases marked, for training the chunker."""
+
+import random
+from collections.abc import Sequence
+
+from grounding.data.composing import wordings
+from grounding.data.composing.wordings import HELD_OUT, Writer, filled
+from grounding.structures.records import Caption, Phrase
+from grounding.structures.words import DETERMINERS, last_word
+
+_REQUESTS = [
+    *wordings.REQUESTS[: wordings.REQUESTS.index(HELD_OUT)],
+    *("where are {}?", "where's {}", "which one is {}?", "is there {}?", "are there {} here?", "detect {}", "mark {}"),
+    *("find me {}", "give me {}", "could you find {}, please?", "draw a box around {}", "highlight {}", "look for {}"),
+    *("what is {} doing?", "I want {}", "show {}", "tell me where {} is", "segment {}", "how many {} are there?"),
+    *(
+        "do you see {}",
+        "select {}",
+        "search for {}.",
+        "identify {}",
+        "please show us {}",
+        "count {}",
+        "help me find {}",
+    ),
+    *("where can I find {}?", "point out {}", "box {} for me", "what color is {}?", "is {} visible?", "circle {}"),
+]
+_PLACES = ("left", "right", "second left", "second right", "middle", "top", "bottom")
+_SEPARATORS = (", ", ", ", " . ", ". ", "; ", ",", " | ", " and ", " or ")
+
+
+def typed_captions(real: Sequence[Caption], count: int) -> list[Caption]:
+    """Questions, commands, lists, bare nouns and phrases with a place, made of the phrases of `real` captions."""
+    chance = random.Random(0)
+    writer = Writer(chance, held_out=False)
+    phrases = sorted(
+        {caption.words_of(one).lower() for caption in real for one in caption.phrases if "notvisual" not in one.types}
+    )
+    nouns = sorted({last_word(phrase) for phrase in phrases if phrase.split()[0] in DETERMINERS} - DETERMINERS)
+
+    def thing() -> str:
+        first, _, rest = (phrase := chance.choice(phrases)).partition(" ")
+        bare = rest if rest and first in DETERMINERS else phrase
+        return chance.choice([phrase, phrase, bare, f"the {chance.choice(nouns)}", chance.choice(nouns)])
+
+    def placed() -> str:
+        adjectives, tails = wordings.SINGLING_OUT[chance.choice(_PLACES)]
+        return chance.choice([f"[{{a}}] {writer.pick(tails)}"] * 3 + [f"[the {writer.pick(adjectives)} {{x}}]"])
+
+    def listed(names: str, separator: str) -> str:
+        return separator.join(f"[{{{name}}}]" for name in names[: chance.randint(2, len(names))])
+
+    forms = [
+        *[
+            lambda: chance.choice(_REQUESTS).replace(
+                "{}", chance.choice(["[{a}]", "[{a}]", "[{a}] and [{b}]", placed()])
+            )
+        ]
+        * 4,
+        placed,
+        lambda: chance.choice(["[{a}]", "[{x}]"]),
+        lambda: listed(chance.choice(["abc", "xyzw"]), chance.choice(_SEPARATORS)) + chance.choice(["", "", " ."]),
+        lambda: chance.choice(["[{x}] [{y}] [{z}]", "[{x}] [{y}] [{z}] [{w}]"]),
+    ]
+    captions = []
+    for _ in range(count if nouns else 0):
+        words = {name: thing() for name in "abc"} | {name: chance.choice(nouns) for name in "xyzw"}
+        text, spans = filled(chance.choice(forms)(), **words)
+        captions.append(Caption(0, text, tuple(map(Phrase, spans))))
+    return captions

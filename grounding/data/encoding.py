@@ -1,0 +1,51 @@
+"""One image with its captions, as tensors. Training caches these steps; prediction runs them directly."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from grounding.errors import GroundingError
+from grounding.model.text import TextEncoder
+from grounding.structures.batch import Candidates, InputSizes, Text
+from grounding.structures.records import Photo
+
+
+class EncodedPhoto(NamedTuple):
+    """A photo whose captions hold just the phrases of their chains, with those phrases' inputs."""
+
+    photo: Photo
+    text: Text
+    features: Tensor
+    candidates: Candidates
+
+    @property
+    def sizes(self) -> InputSizes:
+        parts = (self.text.states, self.features, self.candidates.cues, self.candidates.queries)
+        return InputSizes(*(part.shape[-1] for part in parts))
+
+
+def encode_text(photos: Sequence[Photo], encoder: TextEncoder, with_states: bool) -> list[Text]:
+    pieces = encoder.pieces([caption.text for photo in photos for caption in photo.captions])
+    states = encoder.states(pieces) if with_states else [torch.zeros(len(one.tokens), 0) for one in pieces]
+    texts, done = [], 0
+    for photo in photos:
+        own = slice(done, done + len(photo.captions))
+        tokens: list[int] = []
+        spans = []
+        for caption, one in zip(photo.captions, pieces[own], strict=True):
+            for phrase in caption.phrases:
+                if (covering := one.covering(phrase.span)) is None:
+                    place = f" in sentence {caption.number} of image {photo.id}" if photo.id else ""
+                    raise GroundingError(
+                        f"The phrase {caption.words_of(phrase)!r}{place} has "
+                        f"no word piece: it is invisible, or lies beyond the {encoder.tokenizer.model_max_length} "
+                        "pieces that the encoder reads. Mend or shorten the caption."
+                    )
+                spans.append([len(tokens) + index for index in covering])
+            tokens += one.tokens
+        counts = torch.tensor([len(one.tokens) for one in pieces[own]])
+        texts.append(Text(torch.tensor(tokens), torch.cat(states[own]), counts, torch.tensor(spans)))
+        done = own.stop
+    return texts

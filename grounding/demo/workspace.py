@@ -1,0 +1,151 @@
+"""A folder of photos, the questions asked of them, and their corrections. Every change is written at once."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from grounding.errors import GroundingError, check_format_version
+from grounding.io.files import exclusively, read_json, validated, write_whole
+from grounding.io.images import SUFFIXES, read_image
+from grounding.prediction import exports
+from grounding.prediction.answers import PRESENT, GroundedPhrase, Instance
+from grounding.prediction.predictor import Predictor
+from grounding.structures.boxes import Box, enclosing
+
+FORMAT_VERSION = 1
+_VAL_EVERY = 5
+
+
+class Correction(BaseModel):
+    """A phrase's boxes as a person gave them. None at all means that the photo does not show it."""
+
+    phrase: int
+    boxes: list[Box]
+
+
+class Question(BaseModel):
+    """`phrases` is the answer as it was last shown, so that saved labels do not change with the model."""
+
+    caption: str
+    phrases: list[GroundedPhrase] = []
+    corrections: list[Correction] = []
+    saved: bool = False
+
+    @property
+    def corrected(self) -> dict[int, list[Box]]:
+        return {correction.phrase: correction.boxes for correction in self.corrections}
+
+    @property
+    def pins(self) -> dict[int, Box]:
+        return {phrase: enclosing(boxes) for phrase, boxes in self.corrected.items() if boxes}
+
+
+class _Stored(BaseModel):
+    format_version: int = FORMAT_VERSION
+    # By photo, with the question in view last.
+    questions: dict[str, list[Question]] = {}
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._file, self._photos = folder, folder / "answers.json", folder / "photos"
+        content = read_json(self._file) if self._file.is_file() else {"format_version": FORMAT_VERSION}
+        check_format_version(
+            content.get("format_version") if isinstance(content, dict) else None, FORMAT_VERSION, self._file
+        )
+        self._stored = validated(_Stored, content, self._file)
+        self.label_files = [folder / name for name in ("coco.json", "train.jsonl", "val.jsonl")]
+        if not self._file.is_file() and (others := [path for path in self.label_files if path.exists()]):
+            raise GroundingError(
+                f"{others[0]} was not written by this page, and saving would replace it. Use another --folder."
+            )
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(path.name for path in self._photos.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
+
+    def path(self, name: str | None) -> Path:
+        if name not in self.names:
+            raise GroundingError("Add or choose a photo first.")
+        return self._photos / str(name)
+
+    def add(self, upload: Path) -> str:
+        """Copy a photo in, under a name that no other has, unless it is already here."""
+        try:
+            read_image(content := upload.read_bytes())
+        except GroundingError as error:
+            raise GroundingError(str(error).replace("in memory", upload.name)) from None
+        present = [self._photos / name for name in self.names]
+        for path in present:
+            if path.stat().st_size == len(content) and path.read_bytes() == content:
+                return path.name
+        stem = exports.distinct_stems([*present, upload])[-1].lstrip(".") or "photo"
+        # Pillow goes by a file's content, so any known suffix serves.
+        name = stem + (upload.suffix if upload.suffix.lower() in SUFFIXES else ".jpg")
+        write_whole(self._photos / name, content)
+        return name
+
+    def question(self, name: str | None) -> Question | None:
+        return next(reversed(self._stored.questions.get(str(name), [])), None)
+
+    def saved(self, name: str) -> list[Question]:
+        return [question for question in self._stored.questions.get(name, []) if question.saved]
+
+    def ask(self, name: str | None, caption: str, predictor: Predictor) -> None:
+        """A question that was asked before comes back with its corrections."""
+        path, earlier = self.path(name), self._stored.questions.get(str(name), [])
+        known = next((question for question in earlier if question.caption == caption), None)
+        asked = known or Question(caption=caption, phrases=predictor.predict(path, caption))
+        kept = [one for one in earlier if one is not known and (one.saved or one.corrections)]
+        self._stored.questions[str(name)] = [*kept, asked]
+        self._write()
+
+    def correct(self, name: str, corrections: Sequence[Correction], predictor: Predictor) -> None:
+        """Answer the question in view again, with these corrections in place of its own."""
+        question = self._asked(name).model_copy(update={"corrections": list(corrections)})
+        question.phrases = predictor.predict(self.path(name), question.caption, question.pins)
+        for index, boxes in question.corrected.items():
+            change: dict = {"instances": [Instance(box, 1.0) for box in boxes]} if boxes else {"present": 0.0}
+            question.phrases[index] = dataclasses.replace(question.phrases[index], **change)
+        self._stored.questions[name][-1] = question
+        self._write(labels=question.saved)
+
+    def set_saved(self, name: str | None, saved: bool) -> None:
+        self._asked(name).saved = saved
+        self._write(labels=True)
+
+    def _asked(self, name: str | None) -> Question:
+        if (question := self.question(name)) is None or not question.phrases:
+            raise GroundingError("Type a caption or some labels first.")
+        return question
+
+    def _write(self, labels: bool = False) -> None:
+        write_whole(self._file, self._stored.model_dump_json())
+        if labels:
+            self._write_labels()
+
+    def _write_labels(self) -> None:
+        """Every fifth photo that has a box is held out as val. A single photo has to serve as both."""
+        answers = [
+            exports.Labelled.of(self._photos / name, f"photos/{name}", question.caption, question.phrases, PRESENT)
+            for name in self.names
+            for question in self.saved(name)
+        ]
+        boxed = list(dict.fromkeys(one.name for one in answers if one.phrases))
+        held_out = boxed[_VAL_EVERY - 1 :: _VAL_EVERY] or boxed[-1:]
+        coco, train, val = self.label_files
+        exports.write_coco(answers, coco)
+        exports.write_jsonl(
+            [one for one in answers if one.name not in held_out or len(boxed) == 1], train, mark_absent=True
+        )
+        exports.write_jsonl([one for one in answers if one.name in held_out], val, mark_absent=True)
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[Workspace]:
+    """Two pages on one folder would overwrite each other's work."""
+    with exclusively(folder):
+        yield Workspace(folder)

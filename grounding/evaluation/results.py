@@ -1,0 +1,83 @@
+"""A model's results on a split: recall under each protocol, the F1 of its instances, and presence."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from grounding.evaluation.recall import PROTOCOLS, Results, mean_by_type, score
+from grounding.model.decoding import Ranking
+from grounding.model.explaining import Contender
+from grounding.structures.boxes import HIT_IOU, Box, iou, stacked
+from grounding.structures.records import Photo, Phrase
+
+
+class Answer(NamedTuple):
+    """What a model made of one phrase, in the pixels of its photo. The last two are there in a final scoring."""
+
+    phrase: Phrase
+    ranking: Ranking
+    reachable: Mapping[str, bool] | None = None
+    contenders: Sequence[Contender] = ()
+
+
+class AnsweredPhoto(NamedTuple):
+    photo: Photo
+    answers: list[Answer]
+
+
+def boxed_answers(photos: Sequence[AnsweredPhoto]) -> list[Answer]:
+    return [answer for photo in photos for answer in photo.answers if answer.phrase.boxes]
+
+
+def instance_f1(found: Sequence[Box], phrase: Phrase) -> float:
+    """Surest first, each box takes the free gold box that it overlaps most, if that is a hit."""
+    overlap = iou(*(stacked([boxes], torch.float64)[0] for boxes in (found, phrase.boxes))).numpy()
+    wanted, matched = 1 if phrase.any_one else len(phrase.boxes), 0
+    for row in overlap:
+        if row.max() >= HIT_IOU:
+            overlap[:, row.argmax()], matched = 0, matched + 1
+    return 2 * min(matched, wanted) / (len(found) + wanted)
+
+
+def presence_scores(present: Sequence[float], absent: Sequence[float]) -> dict[str, float]:
+    """AUROC, and the mean of the two kinds' accuracies at 0.5, from the `present` values of each kind."""
+    shown, lacking = np.array(present), np.sort(absent)
+    below = np.searchsorted(lacking, shown, "left") + np.searchsorted(lacking, shown, "right")
+    return {
+        "absent_phrases": len(lacking),
+        "auroc": float(below.mean() / 2 / len(lacking)),
+        "balanced_accuracy": float(((shown >= 0.5).mean() + (lacking < 0.5).mean()) / 2),
+    }
+
+
+def results_of(photos: Sequence[AnsweredPhoto]) -> Results:
+    boxed = boxed_answers(photos)
+    phrases = [answer.phrase for answer in boxed]
+    results = score(phrases, {name: [answer.ranking.ranked(name) for answer in boxed] for name in PROTOCOLS})
+    if all(answer.reachable for answer in boxed):
+        for name in PROTOCOLS:
+            results[name]["ceiling"] = mean_by_type(phrases, [(answer.reachable or {})[name] for answer in boxed])
+
+    f1 = [instance_f1([box for box, _ in answer.ranking.instances], answer.phrase) for answer in boxed]
+    several = [(phrase, value) for phrase, value in zip(phrases, f1, strict=True) if phrase.names_several]
+    results["instances"] = {"f1": mean_by_type(phrases, f1)}
+    if several:
+        results["instances"]["several_f1"] = mean_by_type(*zip(*several, strict=True))
+    absent = [answer.ranking.present for photo in photos for answer in photo.answers if answer.phrase.absent]
+    if absent and boxed:
+        results["presence"] = presence_scores([answer.ranking.present for answer in boxed], absent)
+    return results
+
+
+def headline(results: Results, prefix: str) -> dict[str, float]:
+    """The figures over all phrases, under the names that they are logged by."""
+    groups = (*PROTOCOLS, "instances")
+    figures = {
+        f"{group}_{name}": by_type.get("all", 0.0) for group in groups for name, by_type in results[group].items()
+    }
+    figures |= {
+        f"presence_{name}": value for name, value in results.get("presence", {}).items() if name != "absent_phrases"
+    }
+    return {f"{prefix}/{name}": value for name, value in figures.items()}

@@ -1,0 +1,1 @@
+"""Files, images, the cache and pretrained models."""

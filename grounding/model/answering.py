@@ -1,0 +1,70 @@
+"""From a batch to each phrase's answer: the network, any pins, presence and decoding together."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from grounding.model.decoding import Ranking, decode
+from grounding.model.grounder import Network
+from grounding.model.presence import detector_presence
+from grounding.structures.batch import Batch, Scores
+
+FREE = -1
+
+
+class Decoding(NamedTuple):
+    """`decode` explains the first two.
+
+    Attributes:
+        absent_below: a phrase whose `present` is lower than this has no say in its neighbours' boxes.
+    """
+
+    decoder: str = "viterbi"
+    voting: bool = True
+    absent_below: float = 0.0
+
+
+def _pinned(scores: Scores, pins: Tensor) -> Scores:
+    """Forbidding a phrase's other candidates conditions the CRF on its pin, exactly."""
+    fixed = pins != FREE
+    others = fixed[:, None] & (torch.arange(scores.emissions.shape[1], device=pins.device) != pins[:, None])
+    return scores._replace(
+        emissions=scores.emissions.masked_fill(fixed[:, None], 0).masked_fill(others, -torch.inf),
+        offsets=None if scores.offsets is None else scores.offsets * ~fixed[:, None, None],
+    )
+
+
+@torch.no_grad()
+def answer(
+    network: Network, batch: Batch, decoding: Decoding, pins: Tensor | None = None, explain: bool = False
+) -> list[Ranking]:
+    """In the unit frame. `pins` is [P]: the candidate that each phrase must take, or FREE."""
+
+    def decoded(rows: Tensor | None = None) -> list[Ranking]:
+        own = batch if rows is None else batch.select(rows)
+        scores = network(own)
+        if pins is not None:
+            scores = _pinned(scores, pins if rows is None else pins[rows])
+        return decode(own, scores, decoding.decoder, decoding.voting, explain)
+
+    rankings = decoded()
+    if head := getattr(network, "presence", None):
+        present = head(batch).sigmoid()
+    elif batch.candidates.cues.shape[2]:
+        present = detector_presence(batch.candidates).sigmoid()
+    else:
+        present = batch.candidates.boxes.new_tensor([ranking.probabilities[0] for ranking in rankings])
+    if pins is not None:
+        present = present.masked_fill(pins != FREE, 1)
+
+    # Captions with a doubtful phrase are decoded again without it. It keeps the box that the whole chain gave it.
+    doubtful = present < decoding.absent_below
+    rows = (~doubtful & torch.isin(batch.captions, batch.captions[doubtful])).nonzero()[:, 0]
+    if len(rows) and (head or batch.candidates.cues.shape[2]):
+        places = rows.tolist()
+        for earlier, row, ranking in zip([0, *places], places, decoded(rows), strict=False):
+            if ranking.reasons and ranking.reasons.step_back:
+                ranking = ranking._replace(reasons=ranking.reasons._replace(step_back=row - earlier))
+            rankings[row] = ranking
+    return [ranking._replace(present=value) for ranking, value in zip(rankings, present.tolist(), strict=True)]

@@ -1,0 +1,77 @@
+"""The training loss: the KL to q, box regression, and the terms of the instance and presence heads."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from torch import Tensor
+from torch.nn import functional
+
+from grounding.crf import soft_label_loss
+from grounding.model.chains import Chains
+from grounding.structures.batch import Batch, Gold, Scores
+from grounding.structures.boxes import HIT_IOU, encode_offsets
+
+
+class Loss(Protocol):
+    """What `loss._target_` names."""
+
+    def __call__(self, batch: Batch, scores: Scores, gold: Gold, targets: Tensor) -> Mapping[str, Tensor]:
+        """Named scalars. "total" is minimised, and each is logged as train/loss_NAME. `targets` is [P, K] q."""
+
+
+class SoftLabelLoss:
+    """The paper's loss. The target rule changes q and nothing else: the same phrases train, and the same boxes regress.
+
+    Args:
+        regression_beta: the offset error at which smooth L1 turns from square to linear.
+        set_share: how much of the KL is replaced by −log p(every phrase gets a candidate that hits).
+    """
+
+    def __init__(self, regression_weight: float, regression_beta: float, set_share: float = 0.0) -> None:
+        self.regression_weight, self.regression_beta, self.set_share = regression_weight, regression_beta, set_share
+
+    def __call__(self, batch: Batch, scores: Scores, gold: Gold, targets: Tensor) -> dict[str, Tensor]:
+        labels = self.labels(batch, scores, gold, targets)
+        regression = self.regression(batch, scores.offsets, gold.iou, gold.boxes)
+        terms = {"labels": labels, "regression": regression}
+        if scores.instances is not None:
+            terms["instances"] = self.instances(batch, scores, gold)
+        return {"total": labels + self.regression_weight * regression + terms.get("instances", 0), **terms}
+
+    def labels(self, batch: Batch, scores: Scores, gold: Gold, targets: Tensor) -> Tensor:
+        """A mean over the phrases."""
+        chains = Chains(batch, scores)
+        loss = soft_label_loss(chains.crf, chains.pad(targets))
+        if self.set_share:
+            hitting = chains.with_emissions(scores.emissions.masked_fill(gold.iou < HIT_IOU, -float("inf")))
+            loss = loss.lerp(chains.crf.log_partition() - hitting.log_partition(), self.set_share)
+        return loss.sum() / len(targets)
+
+    def regression(self, batch: Batch, offsets: Tensor | None, iou: Tensor, boxes: Tensor) -> Tensor:
+        """A mean over the candidates that hit their gold `boxes`."""
+        if offsets is None:
+            return iou.new_zeros(())
+        good = iou >= HIT_IOU
+        wanted = encode_offsets(batch.candidates.boxes[good], boxes[good])
+        errors = functional.smooth_l1_loss(offsets[good], wanted, reduction="sum", beta=self.regression_beta)
+        return errors / max(wanted.numel(), 1)
+
+    def instances(self, batch: Batch, scores: Scores, gold: Gold) -> Tensor:
+        """Whether each candidate hits one of the phrase's own boxes, how to refine it, and whether there are several."""
+        assert scores.instances is not None and scores.several is not None
+        # Regression moves a candidate across the threshold now and then, so the target is a ramp and not a step.
+        hits = ((gold.instance_iou - 0.35) / 0.4).clamp(0, 1)
+        # Only phrases that name several things are answered from this head. The others help, at a lower weight.
+        weights = batch.candidates.mask * (0.05 + 0.15 * gold.several[:, None])
+        found = functional.binary_cross_entropy_with_logits(scores.instances, hits, weights, reduction="sum")
+        several = functional.binary_cross_entropy_with_logits(scores.several, gold.several.float())
+        refined = self.regression(batch, scores.instance_offsets, gold.instance_iou, gold.instance_boxes)
+        return found / len(hits) + several + self.regression_weight / 2 * refined
+
+
+def presence_loss(logits: Tensor, absent: Tensor) -> Tensor:
+    """Present and absent phrases weigh the same, however many of each there are, so 0.5 means even evidence."""
+    errors = functional.binary_cross_entropy_with_logits(logits, (~absent).float(), reduction="none")
+    present_mean, absent_mean = ((errors * own).sum() / own.sum().clamp_min(1) for own in (~absent, absent))
+    # A batch of one kind alone would teach only that kind's answer.
+    return (present_mean + absent_mean) / 2 * absent.any()

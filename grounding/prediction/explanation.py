@@ -1,0 +1,175 @@
+"""Why each phrase got its box: the numbers, and a picture of them."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from PIL import Image
+from torch import Tensor
+
+from grounding.model.decoding import Reasons
+from grounding.model.explaining import Contender, contenders
+from grounding.prediction.answers import GroundedPhrase
+from grounding.prediction.picture import COLOURS
+from grounding.structures.boxes import HIT_IOU, Box, in_pixels, iou
+
+_COLUMNS = {"emission": "ε", "from_previous": "τ before", "to_next": "τ after", "marginal": "p", "target": "q"}
+_MOST_ROWS = 12
+
+
+@dataclass(frozen=True)
+class ExplainedPhrase:
+    """One phrase's K candidates.
+
+    Attributes:
+        candidates: their boxes in pixels, after regression.
+        emissions, marginals: [K] ε and p.
+        targets: [K] q, if a gold box was given and some candidate hits it.
+        previous: the number of the phrase before it in its chain, if there is one.
+        transitions: τ from that phrase, as [its K, K].
+        chosen: the decoded candidate.
+        chosen_alone: the one that ε would choose without the chain.
+        changed_by_chain: those two are different things, and not near-duplicates.
+        contenders: the few that matter, with τ to the neighbours' decoded boxes.
+    """
+
+    phrase: GroundedPhrase
+    candidates: list[Box]
+    emissions: Tensor
+    marginals: Tensor
+    targets: Tensor | None
+    previous: int | None
+    transitions: Tensor | None
+    chosen: int
+    chosen_alone: int
+    changed_by_chain: bool
+    contenders: list[Contender]
+
+    def as_json(self) -> dict[str, Any]:
+        """A pin forbids the other candidates, whose ε of -inf becomes null."""
+        fields = {name: value.tolist() if isinstance(value, Tensor) else value for name, value in vars(self).items()}
+        return fields | {
+            "phrase": self.phrase.as_json(),
+            "emissions": [value if value > -float("inf") else None for value in fields["emissions"]],
+            "contenders": [one._asdict() for one in self.contenders],
+        }
+
+
+@dataclass(frozen=True)
+class Explanation:
+    photo: Image.Image
+    phrases: list[ExplainedPhrase]
+
+    @classmethod
+    def of(
+        cls,
+        photo: Image.Image,
+        phrases: Sequence[GroundedPhrase],
+        chain: Sequence[Reasons],
+        targets: Sequence[Tensor | None],
+    ) -> "Explanation":
+        explained = []
+        for row, (phrase, own, target) in enumerate(zip(phrases, chain, targets, strict=True)):
+            alone = int(own.emissions.argmax())
+            explained.append(
+                ExplainedPhrase(
+                    phrase,
+                    [in_pixels(box, *photo.size) for box in own.boxes.tolist()],
+                    own.emissions,
+                    own.marginals,
+                    target,
+                    row - own.step_back if own.step_back else None,
+                    own.transitions,
+                    own.chosen,
+                    alone,
+                    alone != own.chosen and float(iou(own.boxes[[alone]], own.boxes[[own.chosen]])) < HIT_IOU,
+                    contenders(chain, row, target, photo.size),
+                )
+            )
+        return cls(photo, explained)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"phrases": [phrase.as_json() for phrase in self.phrases]}
+
+    def picture(self) -> Image.Image:
+        """A row for each of the first twelve phrases: its contenders on the photo, their scores, and τ among them."""
+        from matplotlib.figure import Figure
+
+        shown = self.phrases[:_MOST_ROWS]
+        figure = Figure((11.5, 2.9 * max(len(shown), 1)), dpi=100, layout="constrained")
+        rows = figure.subplots(max(len(shown), 1), 3, squeeze=False, width_ratios=(4, 4.3, 3))
+        for axes in rows.flat:
+            axes.set_axis_off()
+        small = self.photo.copy()
+        small.thumbnail((640, 640))
+        for (photo, table, pairs), phrase in zip(rows, shown, strict=False):
+            photo.imshow(small, extent=(0, self.photo.width, self.photo.height, 0))
+            _draw_boxes(photo, phrase)
+            _draw_scores(table, phrase)
+            if phrase.previous is not None:
+                _draw_transitions(pairs, self.phrases[phrase.previous], phrase)
+        content = io.BytesIO()
+        figure.savefig(content, format="png")
+        return Image.open(content).convert("RGB")
+
+    def _repr_png_(self) -> bytes | None:
+        """Notebooks show this."""
+        return self.picture()._repr_png_()
+
+
+def _short(phrase: ExplainedPhrase) -> str:
+    return " ".join(phrase.phrase.text.split())[:32]
+
+
+def _colour(rank: int) -> str:
+    return COLOURS[rank % len(COLOURS)]
+
+
+def _draw_boxes(axes: Any, phrase: ExplainedPhrase) -> None:
+    from matplotlib.patches import Rectangle
+
+    axes.set_title(
+        f"{_short(phrase)}   (present {phrase.phrase.present:.2f})", loc="left", weight="bold", parse_math=False
+    )
+    for rank, one in reversed(list(enumerate(phrase.contenders))):
+        left, top, right, bottom = one.box
+        style = {"linewidth": 3} if one.decoded else {"linewidth": 1.3, "linestyle": "--"}
+        axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color=_colour(rank), **style))
+        # Near-duplicates share corners, so the numbers take the corners in turn.
+        corner, across, down = ((left, top), "left", "top") if rank % 2 == 0 else ((right, bottom), "right", "bottom")
+        axes.text(*corner, rank + 1, ha=across, va=down, size=8, bbox={"color": _colour(rank), "pad": 1})
+
+
+def _draw_scores(axes: Any, phrase: ExplainedPhrase) -> None:
+    names = [name for name in _COLUMNS if getattr(phrase.contenders[0], name) is not None]
+    cells = [[f"{getattr(one, name):.2f}" for name in names] for one in phrase.contenders]
+    table = axes.table(
+        cells,
+        rowLabels=[f" {rank + 1} " for rank in range(len(cells))],
+        rowColours=list(map(_colour, range(len(cells)))),
+        colLabels=[_COLUMNS[name] for name in names],
+        bbox=(0.08, 0.88 - 0.11 * len(cells), 0.9, 0.11 * (len(cells) + 1)),
+    )
+    table.auto_set_font_size(False)
+    alone = 1 + [one.column for one in phrase.contenders].index(phrase.chosen_alone)
+    verdict = (
+        f"ε alone chooses {alone}; the chain moved it to 1" if phrase.changed_by_chain else "ε and the chain agree"
+    )
+    axes.set_title(verdict, size=10)
+
+
+def _draw_transitions(axes: Any, previous: ExplainedPhrase, phrase: ExplainedPhrase) -> None:
+    assert phrase.transitions is not None
+    rows, columns = ([one.column for one in own.contenders] for own in (previous, phrase))
+    pairs = phrase.transitions[rows][:, columns]
+    axes.set_axis_on()
+    axes.imshow(pairs, cmap="Blues", vmax=float(pairs.max() + 0.7 * (pairs.max() - pairs.min())))
+    for row, values in enumerate(pairs.tolist()):
+        for column, value in enumerate(values):
+            axes.text(column, row, f"{value:.1f}", ha="center", va="center", size=8)
+    axes.set_title("τ", size=10)
+    axes.set_xticks(range(len(columns)), range(1, len(columns) + 1))
+    axes.set_yticks(range(len(rows)), range(1, len(rows) + 1))
+    axes.set_xlabel(_short(phrase), parse_math=False)
+    axes.set_ylabel(_short(previous), parse_math=False)

@@ -1,0 +1,54 @@
+"""Boxes that a person has fixed."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from grounding.data.collating import widened
+from grounding.data.encoding import EncodedPhoto
+from grounding.errors import GroundingError
+from grounding.model.answering import FREE
+from grounding.regions.store import Regions
+from grounding.structures.boxes import Box, iou
+
+Pins = Mapping[int, Sequence[float]]
+
+
+def checked_boxes(boxes: Pins | None, phrases: int, size: tuple[int, int], name: str = "pins") -> dict[int, Box]:
+    """By phrase number, each box clipped to the photo."""
+    checked = {}
+    for index, box in (boxes or {}).items():
+        if index not in range(phrases):
+            raise GroundingError(
+                f"{name} has the key {index!r}, and the caption has {phrases} phrases, counted from 0."
+            )
+        try:
+            left, top, right, bottom = (min(max(float(x), 0), side) for x, side in zip(box, size * 2, strict=True))
+        except (TypeError, ValueError):
+            left = top = right = bottom = math.nan
+        if not (left < right and top < bottom):
+            raise GroundingError(
+                f"{name}[{index}] must be x1, y1, x2, y2 in pixels, with some area inside the {size[0]} x {size[1]} "
+                f"photo, and is {box!r:.80}."
+            )
+        checked[int(index)] = (left, top, right, bottom)
+    return checked
+
+
+def with_pins(encoded: EncodedPhoto, regions: Regions, pins: Mapping[int, Box]) -> tuple[EncodedPhoto, Tensor]:
+    """Give each pinned phrase its box as one more candidate, and say which candidate each phrase must take.
+
+    The detector has not seen that box. So it looks like the region, and scores like the candidate, that it overlaps most.
+    """
+    count = encoded.candidates.mask.shape[1]
+    candidates, columns = widened(encoded.candidates, count + 1), torch.full((len(encoded.text.spans),), FREE)
+    frame = torch.tensor((encoded.photo.width, encoded.photo.height) * 2)
+    for row, pixels in pins.items():
+        box = torch.tensor([pixels]) / frame
+        nearest = (iou(box, candidates.boxes[row])[0] + candidates.mask[row]).argmax()
+        candidates.cues[row, count] = candidates.cues[row, nearest]
+        candidates.members[row, count] = iou(box, regions.boxes)[0].argmax()
+        candidates.boxes[row, count], candidates.mask[row, count], columns[row] = box[0], True, count
+    return encoded._replace(candidates=candidates), columns

@@ -1,0 +1,126 @@
+"""From what a person typed to chains of phrases. A sentence is one chain, and each label of a list is its own."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from grounding.errors import GroundingError
+from grounding.io import limits
+from grounding.prediction.marks import check_typed, read_marks
+from grounding.structures.records import Caption, Phrase, Span
+from grounding.structures.words import DETERMINERS, last_word, split_description, words_of
+
+Typed = str | Sequence[str]
+FindPhrases = Callable[[Sequence[str]], list[list[Span]]]
+
+_SEPARATOR = re.compile(r"[\n\r\t;,|/、，；。•·]|(?<!\bSt)(?<!\b[MD]r)(?<!\bMrs)(?<!\bM[st])\.(?!\d)", re.IGNORECASE)
+# An item less its bullet, number, conjunction and quotes.
+_ITEM = re.compile(r"""(?:[\s*\-–+"'“‘]|\d+\)|\d+$|(?:and|or|&)\s)*(.*?)[\s"'”’]*""", re.IGNORECASE | re.DOTALL)
+_LONGEST_ITEM = 8
+# These say where something is. Flickr30k Entities marks them as phrases, and so the chunker does.
+_PLACES = frozenset("left right middle center centre side foreground background distance".split())
+_THE_PHOTO = re.compile(r"(the|this) (picture|photo|image|frame)", re.IGNORECASE)
+
+
+class Chain(NamedTuple):
+    """A text that is grounded on its own, and where it starts in what was typed."""
+
+    caption: Caption
+    offset: int = 0
+
+    @property
+    def is_label(self) -> bool:
+        (start, end), text = self.caption.phrases[0].span, self.caption.text
+        return not words_of(text[:start] + text[end:])
+
+
+def _chain(text: str, spans: Sequence[Span], offset: int = 0) -> list[Chain]:
+    return [Chain(Caption(0, text, tuple(map(Phrase, spans))), offset)] if spans else []
+
+
+def _label(text: str, offset: int = 0) -> list[Chain]:
+    lead = len(text) - len(text.lstrip())
+    return _chain(text.strip(), [(0, len(text.strip()))], offset + lead)
+
+
+def _things(text: str, spans: Sequence[Span]) -> list[Span]:
+    """Less the later phrases that only give a place, as in "the girl on the left of the photo"."""
+
+    def is_place(start: int, end: int) -> bool:
+        words = text[start:end]
+        return (last_word(words) in _PLACES and "side of" not in text[start : end + 3]) or bool(
+            _THE_PHOTO.fullmatch(words)
+        )
+
+    return [span for span in spans if not is_place(*span)] or list(spans)
+
+
+def _items(text: str, phrases: Sequence[Span]) -> list[Span]:
+    """The stretches between separators. A comma or a slash inside "a small, brown dog" separates nothing."""
+    whole = [(start, end) for start, end in phrases if text[start:end].lower().partition(" ")[0] in DETERMINERS]
+    cuts = [
+        match.start()
+        for match in _SEPARATOR.finditer(text)
+        if not (match[0] in ",/" and any(start < match.start() < end for start, end in whole))
+    ]
+    matches = (
+        _ITEM.fullmatch(text, start + 1, end) for start, end in zip([-1, *cuts], [*cuts, len(text)], strict=True)
+    )
+    return [match.span(1) for match in matches if match and words_of(match[1])]
+
+
+def _is_one_phrase(text: str, phrases: Sequence[Span]) -> bool:
+    """Whether it is a thing, perhaps with a description, and not a sentence or several things."""
+    thing = split_description(text)[0]
+    return len(words_of(thing)) <= 2 or (0, len(thing)) in phrases or (0, len(text)) in phrases
+
+
+def _as_list(text: str, items: Sequence[Span], find: FindPhrases) -> list[Chain] | None:
+    """A chain for each item, if most are plain labels and none is long."""
+    texts = [text[start:end] for start, end in items]
+    if len(items) < 2 or max(len(words_of(one)) for one in texts) > _LONGEST_ITEM:
+        return None
+    found = find(texts)
+    labels = list(map(_is_one_phrase, texts, found))
+    if 2 * sum(labels) <= len(labels):
+        return None
+    return [
+        chain
+        for (start, _), one, spans, is_label in zip(items, texts, found, labels, strict=True)
+        for chain in (_label(one, start) if is_label or not spans else _chain(one, _things(one, spans), start))
+    ]
+
+
+def _warn_unless_english(text: str) -> None:
+    letters = [unicodedata.name(character, "") for character in text if character.isalpha()]
+    if 2 * sum(name.startswith("LATIN") for name in letters) < len(letters):
+        warnings.warn(f"The model reads English only, so its boxes for {text!r:.60} mean little.", stacklevel=5)
+
+
+def read_typed(typed: Typed, find: FindPhrases) -> list[Chain]:
+    """`find` is the chunker. It is not called for a list of labels, or for a caption that marks its own phrases."""
+    if not isinstance(typed, str):
+        if not isinstance(typed, Sequence) or not all(isinstance(label, str) for label in typed):
+            raise GroundingError(f"Give a caption as text, or labels as a list of texts, and not {typed!r:.80}.")
+        for label in typed:
+            check_typed(label, "A label")
+            _warn_unless_english(label)
+        return [chain for label in typed for chain in _label(label)]
+
+    text, marked = read_marks(typed)
+    _warn_unless_english(text)
+    if marked:
+        return _chain(text, marked)
+    (phrases,) = find([text])
+    items = _items(text, phrases)
+    if chains := _as_list(text, items, find):
+        return chains
+    limits.check_caption(text, len(phrases), "The caption")
+    words = words_of(text)
+    if not phrases and len(items) == 1 and len(words) <= 3:
+        return _label(text[slice(*items[0])], items[0][0])
+    if len(words) > 2 and words[0] not in DETERMINERS and [words] == [words_of(text[slice(*one)]) for one in phrases]:
+        warnings.warn(f"{text!r:.60} is read as one phrase. For several, write: {', '.join(words)}", stacklevel=4)
+    return _chain(text, _things(text, phrases))

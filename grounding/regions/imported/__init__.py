@@ -1,0 +1,1 @@
+"""Regions that another program extracted."""

@@ -1,0 +1,129 @@
+"""OWL-ViT and OWLv2, frozen: the boxes and features of an image, and the queries that score them against text."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from cachetools import LRUCache
+from PIL import Image
+from torch import Tensor
+from torchvision.ops import box_convert, nms
+from torchvision.transforms.functional import pil_to_tensor
+
+from grounding.errors import GroundingError
+from grounding.io import hub
+from grounding.regions.int8 import ROUNDING_VERSION, quantise
+from grounding.regions.store import Regions
+
+# A store serves any data set, so when it keeps fewer boxes it ranks them by these and not by a split's head words.
+_EVERYDAY_WORDS = (
+    *("man", "woman", "child", "people", "crowd", "shirt", "jacket", "pants", "dress", "hat", "glasses", "shoe"),
+    *("hair", "hand", "face", "dog", "horse", "animal", "car", "bicycle", "boat", "instrument", "ball", "bag"),
+    *("table", "chair", "food", "sign", "tool", "building", "wall", "street", "grass", "tree", "water", "sky"),
+)
+_KEEP_NMS = 0.8
+_QUERY_BATCH = 128
+_REMEMBERED_QUERIES = 4096
+_CLASS_PREFIXES = {"owlvit": "OwlViT", "owlv2": "Owlv2"}
+
+
+class Owl:
+    """The detector. Its weights load on first use.
+
+    Args:
+        model: a hub name or a folder, of either family and any size.
+        keep: how many of its boxes to give for an image; all by default.
+        int8: run the image encoder in 8-bit integers, which is faster on a CPU and changes the features a little.
+    """
+
+    def __init__(
+        self, model: str, keep: int | None = None, int8: bool = False, device: torch.device | str = "cpu"
+    ) -> None:
+        self.model, self.keep, self.int8, self.device = model, keep, int8, torch.device(device)
+        self.batch_size = 1 if self.device.type == "cpu" else 16
+        self._queries: LRUCache[str, Tensor] = LRUCache(_REMEMBERED_QUERIES)
+
+    @property
+    def settings(self) -> dict[str, object]:
+        rounding = self.int8 and ROUNDING_VERSION
+        return {"kind": "owlvit", "model": hub.fingerprint(self.model), "keep": self.keep, "int8": rounding}
+
+    def release(self) -> None:
+        """Free the weights until they are next needed."""
+        self.__dict__.pop("network", None)
+
+    @cached_property
+    def family(self) -> str:
+        if (family := hub.load_config(self.model).model_type) not in _CLASS_PREFIXES:
+            raise GroundingError(f"{self.model} is a {family} model. regions.model must name an OWL-ViT or an OWLv2.")
+        return family
+
+    def _library_class(self, suffix: str) -> Any:
+        import transformers
+
+        return getattr(transformers, _CLASS_PREFIXES[self.family] + suffix)
+
+    @cached_property
+    def network(self) -> Any:
+        network = hub.load_model(self.model, self._library_class("ForObjectDetection")).to(self.device)
+        if self.int8:
+            quantise(getattr(network, self.family).vision_model)
+        return network
+
+    @cached_property
+    def processor(self) -> Any:
+        return hub.fetch(self.model, self._library_class("ImageProcessor").from_pretrained)
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return hub.load_tokenizer(self.model)
+
+    @torch.no_grad()
+    def extract(self, images: Sequence[Image.Image]) -> list[Regions]:
+        tensors = [pil_to_tensor(image) for image in images]
+        pixels = self.processor(images=tensors, return_tensors="pt", input_data_format="channels_first").pixel_values
+        grid = self.network.image_embedder(pixels.to(self.device))[0]
+        features = grid.flatten(1, 2)
+        boxes = box_convert(self.network.box_predictor(features, grid), "cxcywh", "xyxy")
+        # The logit is (cosine + shift) * scale. All of it that does not depend on the text folds into two numbers.
+        head = self.network.class_head
+        scale = head.elu(head.logit_scale(features)) + 1
+        length = head.dense0(features).norm(dim=-1, keepdim=True) + 1e-6
+        affine = torch.cat([scale / length, head.logit_shift(features) * scale], -1)
+        found = map(Regions, boxes.cpu(), features.half().cpu(), affine.cpu())
+        return [self._kept(self._within(image, regions)) for image, regions in zip(images, found, strict=True)]
+
+    @torch.no_grad()
+    def queries(self, texts: Sequence[str]) -> Tensor:
+        """[texts, D + 1] for `Regions.logits`. The detector reads the first 14 word pieces of each."""
+        texts = [text.lower() for text in texts]
+        known = {text: self._queries[text] for text in texts if text in self._queries}
+        new = sorted(set(texts) - known.keys(), key=lambda text: (len(text), text))
+        for start in range(0, len(new), _QUERY_BATCH):
+            batch = new[start : start + _QUERY_BATCH]
+            longest = self.network.config.text_config.max_position_embeddings
+            tokens = self.tokenizer(
+                batch, padding=True, truncation=True, max_length=longest, split_special_tokens=True, return_tensors="pt"
+            )
+            towers = getattr(self.network, self.family)
+            embedded = towers.text_projection(towers.text_model(**tokens.to(self.device)).pooler_output)
+            projection = self.network.class_head.dense0
+            weights = torch.cat([projection.weight, projection.bias[:, None]], 1)
+            for text, query in zip(batch, (torch.nn.functional.normalize(embedded) @ weights).cpu(), strict=True):
+                known[text] = self._queries[text] = query.clone()
+        return torch.stack([known[text] for text in texts])
+
+    def _within(self, image: Image.Image, regions: Regions) -> Regions:
+        """OWLv2 pads the image to a square, below and to the right. Boxes that begin in the padding are dropped."""
+        if self.family == "owlv2":
+            regions = regions._replace(boxes=regions.boxes * max(image.size) / torch.tensor(image.size * 2))
+            inside = (regions.boxes[:, :2] < 1).all(1)
+            regions = regions.select(inside) if inside.any() else regions
+        return regions._replace(boxes=regions.boxes.clamp(0, 1))
+
+    def _kept(self, regions: Regions) -> Regions:
+        if self.keep is None:
+            return regions
+        scores = regions.logits(self.queries(_EVERYDAY_WORDS)).amax(0)
+        return regions.select(nms(regions.boxes, scores, _KEEP_NMS)[: self.keep])

@@ -1,0 +1,135 @@
+"""What a checkpoint says about its model, and how the model is rebuilt from it. Reading one runs no code from it."""
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from grounding.errors import GroundingError, check_format_version, first_line
+from grounding.io.files import user_path
+from grounding.io.weight_files import SHIPPED, read_weights, write_weights
+from grounding.runs.migrations import FORMAT_VERSION, stored_settings
+from grounding.runs.parts import build_network
+from grounding.runs.settings import Settings
+from grounding.runs.trust import check_trust
+from grounding.structures.batch import InputSizes
+
+KEY = "grounding"
+SHIPPED_GROUNDER = SHIPPED / "grounder.safetensors"
+
+
+class ModelCard(NamedTuple):
+    """All that is needed, beside the weights, to use a model anywhere.
+
+    Attributes:
+        presence: whether it was trained with absent phrases.
+    """
+
+    settings: Settings
+    sizes: InputSizes
+    head_words: list[str]
+    presence: bool = False
+
+    def plain(self) -> dict[str, Any]:
+        fields = self._asdict() | {"settings": self.settings.plain(), "sizes": self.sizes._asdict()}
+        return {"format_version": FORMAT_VERSION, **fields}
+
+    @classmethod
+    def from_plain(cls, plain: Mapping[str, Any], source: Path) -> "ModelCard":
+        settings = stored_settings(plain.get("settings"), plain.get("format_version"), f"The checkpoint {source}")
+        return cls(settings, InputSizes(**plain["sizes"]), plain["head_words"], plain.get("presence", False))
+
+    def build(self, weights: Mapping[str, Tensor] | None = None) -> nn.Module:
+        network = build_network(self.settings, self.sizes, self.presence)
+        if weights is not None:
+            try:
+                network.load_state_dict(weights)
+            except RuntimeError as error:
+                detail = str(error).splitlines()[-1].strip()[:200]
+                raise GroundingError(f"The checkpoint does not fit these model settings: {detail}") from None
+        return network
+
+    def check_regions(self, settings: Settings) -> None:
+        trained, given = self.settings.regions, settings.regions
+        for key, before, now in (("", trained.kind, given.kind), ("._target_", trained.target, given.target)):
+            if before != now:
+                raise GroundingError(f"The checkpoint was trained on regions{key}={before}, and cannot read {now}.")
+
+    def check_sizes(self, sizes: InputSizes) -> None:
+        names = ("text encoder", "regions", "cues", "detector")
+        for name, trained, given in zip(names, self.sizes, sizes, strict=True):
+            if trained != given:
+                raise GroundingError(
+                    f"The checkpoint was trained with {name} of size {trained}, and was given {given}. "
+                    "Use the regions and the encoder that it was trained with."
+                )
+
+
+class Checkpoint(NamedTuple):
+    card: ModelCard
+    weights: dict[str, Tensor]
+
+
+def checkpoint_path(typed: str | Path) -> Path:
+    """A file, or the word "shipped"."""
+    return SHIPPED_GROUNDER if str(typed) == "shipped" else user_path(typed)
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """All that Lightning saved."""
+    if not path.is_file():
+        raise GroundingError(f"The checkpoint {path} is not a file. A run keeps its own as checkpoints/best.ckpt.")
+    try:
+        # torch writes a CRC for each tensor, and does not check it.
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():
+                raise OSError("its checksum is wrong")
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    # A damaged archive raises nearly anything.
+    except Exception as error:
+        reason = "it holds more than plain data" if "eights only" in str(error) else first_line(error)
+        raise GroundingError(
+            f"{path} is damaged or is not a checkpoint of this program: {reason}. "
+            "Restore it from a copy, or use the run's other checkpoint."
+        ) from None
+    if not isinstance(content, dict) or KEY not in content:
+        raise GroundingError(f"{path} is not a checkpoint of this program.")
+    check_format_version(content[KEY].get("format_version"), FORMAT_VERSION, f"The checkpoint {path}")
+    return content
+
+
+def unpack_checkpoint(content: Mapping[str, Any], source: Path) -> Checkpoint:
+    weights = {
+        name.removeprefix("model."): one for name, one in content["state_dict"].items() if name.startswith("model.")
+    }
+    return Checkpoint(ModelCard.from_plain(content[KEY], source), weights)
+
+
+def load_checkpoint(path: Path, trust: bool = False) -> Checkpoint:
+    """Read a run's checkpoint, or what `export_weights` made of one."""
+    if path.suffix == ".safetensors":
+        description, weights = read_weights(path, "grounder", FORMAT_VERSION)
+        checkpoint = Checkpoint(ModelCard.from_plain(description, path), weights)
+    else:
+        checkpoint = unpack_checkpoint(read_checkpoint(path), path)
+    check_trust(checkpoint.card.settings, trust, f"The checkpoint {path}")
+    return checkpoint
+
+
+def export_weights(checkpoint: Path, output: Path) -> None:
+    """Write a model for sharing: its weights and its card, less the folders and accounts of whoever trained it."""
+    # Nothing is built here, so there is nothing to trust.
+    card, weights = load_checkpoint(checkpoint, trust=True)
+    settings = card.settings
+    settings.cache_dir = settings.data.images = settings.data.splits = None
+    settings.data.root = settings.data.root and "data"
+    settings.regions.source = settings.regions.source and "features"
+    settings.init, settings.callbacks = settings.init and Path(settings.init).name, {}
+    for group, key in ((settings.encoder, "name"), (settings.regions, "model")):
+        if (folder := Path(getattr(group, key))).is_absolute():
+            setattr(group, key, folder.name)
+    settings.logger = settings.logger.model_copy(update=dict.fromkeys(("entity", "name", "group", "tags", "id")))
+    write_weights(output, "grounder", card.plain(), weights)

@@ -1,0 +1,121 @@
+"""From Hydra's composed config to checked settings."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
+
+from grounding.errors import GroundingError, first_line
+from grounding.io.files import user_path, validated
+from grounding.runs.settings import PARTS, SHORT_NAMES, Settings
+
+log = logging.getLogger(__name__)
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# Inside the package in a wheel, and beside it in a checkout.
+CONFIGS = str(_PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs")
+
+_COMMAND_KEYS = ("output_dir", "resume", "checkpoint", "split", "trust", "builtin")
+_GROUPS = (*PARTS, "trainer", "logger")
+# What init= takes from its checkpoint: all that shapes the network and its inputs, and how it was trained.
+_INHERITED = ("regions", "candidates", "encoder", "model", "network", "targets", "loss", "protocol")
+
+
+def _plain(config: DictConfig) -> dict[str, Any]:
+    for key, part in SHORT_NAMES.items():
+        try:
+            config[part]._target_  # noqa: B018  (resolves it)
+        except InterpolationKeyError:
+            *others, last = map(repr, config.builtin[part])
+            given = OmegaConf.select(config, key)
+            raise GroundingError(
+                f"Settings: {key}: Input should be {', '.join(others)} or {last} (got {given!r})."
+            ) from None
+    try:
+        values: Any = OmegaConf.to_container(config, resolve=True)
+    except OmegaConfBaseException as error:
+        raise GroundingError(f"Settings: {first_line(error)}") from None
+    return {key: value for key, value in values.items() if key not in _COMMAND_KEYS}
+
+
+def _checked(values: dict[str, Any]) -> Settings:
+    """Validate, and make paths absolute so that the run can be resumed or evaluated from any folder."""
+    settings = validated(Settings, values, "Settings")
+    paths: list[tuple[Any, str]] = [(settings.data, key) for key in ("root", "images", "splits")]
+    paths += [(settings.regions, "source"), (settings, "cache_dir")]
+    names = [(settings.encoder, "name"), (settings.regions, "model")]
+    paths += [(group, key) for group, key in names if user_path(getattr(group, key)).is_dir()]
+    paths += [(settings, "init")] * (settings.init != "shipped")
+    for group, key in paths:
+        if value := getattr(group, key):
+            setattr(group, key, os.path.abspath(user_path(value)))  # noqa: PTH100  (links stay as typed)
+    return settings
+
+
+def named_keys(overrides: Sequence[str]) -> list[str]:
+    """The keys and groups that these overrides set or remove."""
+    return [override.key_or_group for override in OverridesParser.create().parse_overrides(list(overrides))]
+
+
+def settings_of(config: DictConfig, keys: Sequence[str] = ()) -> Settings:
+    """With `init`, the checkpoint's model replaces the config's, but for the named `keys`."""
+    settings = _checked(_plain(config))
+    if settings.init is None:
+        return settings
+    from grounding.runs.checkpoint import checkpoint_path, load_checkpoint
+
+    trained = load_checkpoint(checkpoint_path(settings.init), config.trust).card.settings.plain()
+    # These two only trade exactness for speed, on the machine that has them.
+    trained["regions"]["int8"] = trained["encoder"]["bf16"] = False
+    inherited = _checked(settings.plain() | {key: trained[key] for key in _INHERITED})
+    return overridden(inherited, config, [key for key in keys if key != "experiment"])
+
+
+def compose_settings(*overrides: str) -> Settings:
+    """The settings that `python train.py` would have with these overrides, for use from Python."""
+    with hydra.initialize_config_dir(CONFIGS, version_base="1.3"):
+        return settings_of(hydra.compose("train", list(overrides)), named_keys(overrides))
+
+
+def overridden(saved: Settings, config: DictConfig, keys: Sequence[str]) -> Settings:
+    """Saved settings, with these keys or groups taken from `config`."""
+    values, given = saved.plain(), _plain(config)
+    if saved.cache_dir and "cache_dir" not in keys and not saved.cache.parent.is_dir():
+        log.warning("%s is not on this machine, so the user's cache folder takes its place.", saved.cache)
+        values["cache_dir"] = None
+    for key in {"experiment", "model"}.intersection(keys):
+        raise GroundingError(f"{key}= cannot change a model that exists. Override single keys, such as model.decoder.")
+    taken = [key for key in keys if key not in _GROUPS]
+    taken += [f"{part}._target_" for key, part in SHORT_NAMES.items() if key in keys]
+    # Naming a group brings only what that group decides, and nothing if the run already has that choice.
+    if "trainer" in keys:
+        taken += [f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "precision")]
+    if "data" in keys and given["data"]["_target_"] != saved.data.target:
+        loading = ("batch_size", "batch_unit", "workers", "unboxed_in_chain")
+        values["data"] = given["data"] | {key: values["data"][key] for key in loading}
+    if "regions" in keys and (given["regions"]["kind"], given["regions"]["_target_"]) != (
+        saved.regions.kind,
+        saved.regions.target,
+    ):
+        taken.append("regions")
+    taken += [group for group in ("network", "targets", "loss") if group in keys]
+    for key in taken:
+        _copy(key, given, values)
+    return _checked(values)
+
+
+def _copy(key: str, source: dict[str, Any], target: dict[str, Any]) -> None:
+    first, _, rest = key.partition(".")
+    if first not in source:
+        # Hydra's own keys, or one that ~KEY removed.
+        target.pop(first, None)
+    elif rest and isinstance(source[first], dict) and isinstance(target.get(first), dict):
+        _copy(rest, source[first], target[first])
+    else:
+        target[first] = source[first]

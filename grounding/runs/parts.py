@@ -1,0 +1,172 @@
+"""Building the parts that the settings name by `_target_`. Ours come through the same door as anyone's."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from hydra.errors import InstantiationException
+from hydra.utils import get_object, instantiate
+from torch import nn
+
+from grounding.data.readers import Reader
+from grounding.errors import GroundingError, first_line
+from grounding.model.answering import Decoding
+from grounding.model.losses import Loss
+from grounding.model.targets import TargetRule
+from grounding.model.text import Bert
+from grounding.regions.candidates import CandidateRule
+from grounding.runs.settings import PARTS, Part, Settings
+from grounding.structures.batch import InputSizes
+
+# Beside a part's own keys, these are there for any constructor that names them.
+_COLLABORATORS = {
+    "data": ("cache_dir",),
+    "regions": ("device",),
+    "network": ("sizes", "presence", "bert"),
+    "targets": (),
+    "loss": (),
+}
+# Setting one of these for a class that does not take it is a mistake, and this is the likely remedy.
+_MUST_BE_TAKEN = {
+    "data.root": "add data=flickr30k, jsonl, mdetr or refcoco",
+    "data.name": "it needs data=mdetr or refcoco",
+    "regions.source": "it needs regions=imported",
+    "regions.keep": "it needs regions=owlvit",
+    "regions.int8": "it needs regions=owlvit",
+}
+
+
+class _Signature(NamedTuple):
+    named: set[str]
+    required: set[str]
+    takes_any: bool
+
+
+def part_class(settings: Settings, group: str) -> Callable[..., Any]:
+    target = getattr(settings, group).target
+    try:
+        found = get_object(target)
+    except (ImportError, ValueError) as error:
+        reason = first_line(error.__cause__ or error)
+        raise GroundingError(f"Cannot import {group}._target_={target}: {reason}. Is it on PYTHONPATH?") from None
+    if not callable(found):
+        raise GroundingError(f"{group}._target_={target} is not a class.")
+    return found
+
+
+def _signature(constructor: Callable[..., Any]) -> _Signature:
+    """A constructor that passes **options on to its base class also takes what that class names."""
+    bases = [base for base in getattr(constructor, "__mro__", ()) if base not in (object, nn.Module)]
+    chain = [vars(base)["__init__"] for base in bases if "__init__" in vars(base)]
+    layers = [list(inspect.signature(function).parameters.values())[1:] for function in chain]
+    if not layers and not (inspect.isclass(constructor) and issubclass(constructor, nn.Module)):
+        layers = [list(inspect.signature(constructor).parameters.values())]
+    named: set[str] = set()
+    required: set[str] = set()
+    takes_any = False
+    for depth, parameters in enumerate(layers):
+        plain = [one for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+        named |= {one.name for one in plain}
+        required |= {one.name for one in plain if one.default is one.empty and depth == 0}
+        if not (takes_any := any(one.kind is one.VAR_KEYWORD for one in parameters)):
+            break
+    return _Signature(named, required, takes_any)
+
+
+def _offered(settings: Settings, group: str) -> dict[str, Any]:
+    part: Part = getattr(settings, group)
+    if group in ("network", "loss"):
+        return settings.model.model_dump()
+    return {key: value for key in part.offered if (value := getattr(part, key)) is not None}
+
+
+def check_parts(settings: Settings) -> None:
+    """Fail now, before any slow work, on a class that cannot be imported or a key that it does not take."""
+    for group in PARTS:
+        part, offered = getattr(settings, group), _offered(settings, group)
+        signature, own = _signature(part_class(settings, group)), part.model_extra or {}
+        for key in own:
+            if key.startswith("_") or not (key in signature.named or signature.takes_any):
+                takes = ", ".join(sorted(signature.named - set(_COLLABORATORS[group]))) or "no settings"
+                raise GroundingError(f"Settings: {group}.{key} is unknown to {part.target}, which takes {takes}.")
+        for key, value in offered.items():
+            if value and key not in signature.named and (remedy := _MUST_BE_TAKEN.get(f"{group}.{key}")):
+                raise GroundingError(f"Settings: {part.target} takes no {group}.{key}: {remedy}.")
+        for key in sorted(signature.required - {*own, *offered, *_COLLABORATORS[group]}):
+            plus = "" if key in part.offered else "+"
+            raise GroundingError(f"Settings: {part.target} needs {plus}{group}.{key}=...")
+    if (
+        settings.encoder.finetune
+        and trains(settings)
+        and "bert" not in _signature(part_class(settings, "network")).named
+    ):
+        raise GroundingError(
+            f"encoder.finetune needs a network that takes `bert`, and {settings.network.target} does not."
+        )
+    if not trains(settings) and not hasattr(part_class(settings, "regions"), "queries"):
+        raise GroundingError("zero_shot scores the detector's logit, so it needs regions=owlvit or another detector.")
+
+
+def _literal(value: Any) -> Any:
+    """Settings are already resolved, so a ${...} that is still in them is text."""
+    if isinstance(value, dict):
+        return {key: _literal(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return list(map(_literal, value))
+    return value.replace("${", "\\${") if isinstance(value, str) else value
+
+
+def instantiated(config: Any, name: str, **options: Any) -> Any:
+    """Hydra's instantiate, with an error that names the setting."""
+    try:
+        return instantiate(_literal(config), _convert_="all", **options)
+    except InstantiationException as error:
+        raise GroundingError(f"Cannot build {name}: {first_line(error.__cause__ or error)}") from None
+
+
+def _build(settings: Settings, group: str, **collaborators: Any) -> Any:
+    part: Part = getattr(settings, group)
+    named, own = _signature(part_class(settings, group)).named, part.model_extra or {}
+    available = _offered(settings, group) | collaborators
+    constructor = instantiated({"_target_": part.target, **own}, group, _partial_=True)
+    return constructor(**{key: value for key, value in available.items() if key in named and key not in own})
+
+
+def build_reader(settings: Settings) -> Reader:
+    return _build(settings, "data", cache_dir=settings.cache)
+
+
+def build_regions(settings: Settings, device: torch.device | str = "cpu") -> Any:
+    """An `Extractor`, or feature files, which have `fill` in place of `extract`."""
+    return _build(settings, "regions", device=device)
+
+
+def build_network(settings: Settings, sizes: InputSizes, presence: bool) -> nn.Module:
+    bert = Bert(settings.encoder.name) if settings.encoder.finetune and trains(settings) else None
+    return _build(settings, "network", sizes=sizes, presence=presence, bert=bert)
+
+
+def build_targets(settings: Settings) -> TargetRule:
+    return _build(settings, "targets")
+
+
+def build_loss(settings: Settings) -> Loss:
+    return _build(settings, "loss")
+
+
+def trains(settings: Settings) -> bool:
+    return getattr(part_class(settings, "network"), "trains", True)
+
+
+def reads_frozen_states(settings: Settings) -> bool:
+    """Whether the network reads BERT states that were computed beforehand."""
+    return trains(settings) and not settings.encoder.finetune
+
+
+def candidate_rule(settings: Settings) -> CandidateRule:
+    return CandidateRule(**settings.candidates.model_dump(exclude={"head_words"}))
+
+
+def decoding_of(settings: Settings) -> Decoding:
+    return Decoding(settings.model.decoder, settings.model.voting, settings.model.absent_below)

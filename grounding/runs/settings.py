@@ -1,0 +1,199 @@
+"""The shape of a run's settings. The values, and what each means, are in configs/."""
+
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from platformdirs import user_cache_path
+from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from grounding.io import limits
+from grounding.io.files import user_path
+
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+PARTS = ("data", "regions", "network", "targets", "loss")
+# Each picks a part's class from configs/builtin.yaml.
+SHORT_NAMES = {
+    "data.format": "data",
+    "regions.kind": "regions",
+    "model.architecture": "network",
+    "model.labels": "targets",
+}
+
+
+class _Group(BaseModel, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False):
+    pass
+
+
+class Part(_Group, extra="allow"):
+    """A class, and its own settings: any key that is not declared here. Its constructor checks those."""
+
+    # The declared keys that a class gets if its constructor names them.
+    offered: ClassVar[tuple[str, ...]] = ()
+    target: str = Field(alias="_target_")
+
+
+class Data(Part):
+    offered = ("root", "images", "splits", "name", "scenes")
+    format: str | None
+    root: str | None = None
+    images: str | None = None
+    splits: str | None = None
+    name: str | None = None
+    scenes: dict[Literal["train", "val", "test"], PositiveInt] | None = None
+    batch_size: PositiveInt
+    batch_unit: Literal["images", "captions"]
+    workers: NonNegativeInt
+    unboxed_in_chain: bool
+
+
+class Regions(Part):
+    offered = ("model", "keep", "int8", "source", "skip_damaged")
+    kind: str | None
+    model: str
+    keep: PositiveInt | None
+    int8: bool
+    source: str | None
+    skip_damaged: bool
+
+
+class Candidates(_Group):
+    per_phrase: NonNegativeInt
+    shared: NonNegativeInt
+    nms: Annotated[float, Field(gt=0, le=1)]
+    groups: bool
+    descriptions: bool
+    head_words: PositiveInt
+
+    @model_validator(mode="after")
+    def _in_range(self) -> Self:
+        if not 0 < self.per_phrase + self.shared <= limits.CANDIDATES:
+            raise ValueError(f"per_phrase and shared must add up to between 1 and {limits.CANDIDATES:,}")
+        return self
+
+
+class Compose(_Group):
+    captions: NonNegativeInt
+    absent: NonNegativeInt
+
+
+class Encoder(_Group):
+    name: str
+    finetune: bool
+    lr: PositiveFloat
+    bf16: bool
+
+
+class Model(_Group):
+    architecture: str
+    width: Annotated[int, Field(gt=0, multiple_of=4)]
+    dropout: Fraction
+    attention_layers: NonNegativeInt
+    chain: bool
+    context: Literal["none", "m", "mlr", "mlrg"]
+    regression: bool
+    labels: str
+    regression_weight: NonNegativeFloat
+    regression_beta: NonNegativeFloat
+    decoder: Literal["viterbi", "smoothing"]
+    voting: bool
+    # A model file that leaves these out describes a network without them.
+    reads_caption: bool = False
+    instances: bool = False
+    absent_below: Fraction = 0.0
+
+
+class Optimizer(_Group):
+    lr: PositiveFloat
+    betas: tuple[Fraction, Fraction]
+    weight_decay: NonNegativeFloat
+    schedule: Literal["linear", "constant"]
+
+
+class Logger(_Group):
+    mode: Literal["offline", "online", "disabled"]
+    project: str
+    entity: str | None
+    name: str | None
+    group: str | None
+    tags: list[str] | None
+    id: str | None
+    examples: NonNegativeInt
+    keep_checkpoint: bool
+
+
+class Trainer(BaseModel, extra="allow"):
+    """Lightning checks most of its own arguments, but these only once it is training."""
+
+    # The modes that convert the weights would convert the boxes too.
+    precision: Literal["32-true", "32", 32, "bf16-mixed", "16-mixed"]
+    devices: int | str | list[int]
+    num_nodes: PositiveInt
+    strategy: str
+    max_epochs: int
+    max_steps: int
+    accumulate_grad_batches: PositiveInt
+    limit_train_batches: PositiveInt | PositiveFloat
+    limit_val_batches: NonNegativeInt | NonNegativeFloat
+    check_val_every_n_epoch: PositiveInt | None
+    num_sanity_val_steps: int
+    log_every_n_steps: PositiveInt
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        if 0 in (self.max_epochs, self.max_steps) or max(self.max_epochs, self.max_steps) < 0:
+            raise ValueError("max_epochs or max_steps must be above 0, with -1 for no limit on the other")
+        if any(launcher in self.strategy for launcher in ("spawn", "fork", "notebook")):
+            raise ValueError("the strategy must start its processes as commands: use auto or ddp")
+        if (self.model_extra or {}).get("fast_dev_run"):
+            raise ValueError("fast_dev_run writes no run folder; for a quick trial use trainer.max_steps=1")
+        return self
+
+
+class Settings(_Group):
+    data: Data
+    regions: Regions
+    candidates: Candidates
+    compose: Compose
+    encoder: Encoder
+    model: Model
+    network: Part
+    targets: Part
+    loss: Part
+    optimizer: Optimizer
+    logger: Logger
+    trainer: Trainer
+    callbacks: dict[str, dict[str, Any] | None]
+    protocol: Literal["merged", "any"]
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    test: bool
+    init: str | None
+    cache_dir: str | None
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.model.architecture == "paper" and self.model.attention_layers:
+            raise ValueError("model=paper has no attention layers")
+        return self
+
+    @property
+    def cache(self) -> Path:
+        return user_path(self.cache_dir) if self.cache_dir else default_cache()
+
+    def plain(self) -> dict[str, Any]:
+        """As containers that YAML and a weights-only checkpoint can hold."""
+        return self.model_dump(mode="json", by_alias=True)
+
+    def flat(self) -> dict[str, Any]:
+        """By the dotted names that overrides use."""
+        return _flat(self.plain())
+
+
+def default_cache() -> Path:
+    return user_cache_path("grounding")
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat

@@ -1,0 +1,179 @@
+"""The one way into a run folder, which keeps its rule.
+
+- One process writes it at a time.
+- Its results belong to the settings and the weights beside them: they are removed before either changes.
+- Its best checkpoint is never replaced by a worse one.
+"""
+
+import logging
+import math
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from grounding.errors import GroundingError
+from grounding.io.files import exclusively, write_json, write_whole
+from grounding.runs.checkpoint import ModelCard, read_checkpoint
+from grounding.runs.folder import RunFolder
+from grounding.runs.migrations import FORMAT_VERSION
+from grounding.runs.provenance import this_start
+from grounding.runs.settings import Settings
+from grounding.runs.trust import outside_classes
+
+log = logging.getLogger(__name__)
+
+# Where a checkpoint keeps the val Recall@1 of its own weights, if they were validated.
+SCORE = "val_score"
+PROGRESS = "progress"
+# Where and for how long a run goes on, and what it reports. Anything else would make it another experiment.
+_MAY_CHANGE = re.compile(
+    r"(logger|callbacks)\..*|data\.(root|images|splits|workers)|regions\.source|cache_dir|test"
+    r"|trainer\.(?!gradient_clip|accumulate_grad|limit_train|limit_val|overfit).*"
+)
+_MODEL_NAMES = ("encoder.name", "regions.model")
+
+
+class Progress(NamedTuple):
+    """How far a last checkpoint had come: optimiser steps, whole epochs, and batches of the next epoch.
+
+    Attributes:
+        ended: the budget or a callback had asked to stop.
+    """
+
+    steps: int
+    epochs: int
+    batches: int
+    ended: bool
+
+
+def progress_of(last: Mapping[str, Any]) -> Progress:
+    # Format version 1 saved at the end of an epoch only.
+    return (
+        Progress(**last[PROGRESS]) if PROGRESS in last else Progress(last["global_step"], last["epoch"] + 1, 0, False)
+    )
+
+
+def changed_keys(saved: Settings, settings: Settings) -> list[str]:
+    before, now = saved.flat(), settings.flat()
+    return [key for key in before | now if before.get(key) != now.get(key)]
+
+
+def _fixed_changes(saved: Settings, settings: Settings) -> list[str]:
+    def moved(key: str) -> bool:
+        return key in _MODEL_NAMES and any(Path(one.flat()[key]).is_absolute() for one in (saved, settings))
+
+    return [key for key in changed_keys(saved, settings) if not _MAY_CHANGE.fullmatch(key) and not moved(key)]
+
+
+def was_requeued(folder: RunFolder, settings: Settings) -> bool:
+    """Whether SLURM has started the command that made this folder once more."""
+    job, starts = os.environ.get("SLURM_JOB_ID"), folder.read_provenance().get("starts", [])
+    again = os.environ.get("SLURM_RESTART_COUNT", "0") != "0" or any(job == start["slurm_job"] for start in starts)
+    if not (job and again and folder.config.is_file()) or folder.read_training_settings():
+        return False
+    return set(changed_keys(folder.read_settings(), settings)) <= {"logger.id", "logger.group"}
+
+
+def check_unused(folder: RunFolder) -> None:
+    if folder.holds_a_run():
+        advice = "" if folder.metrics.exists() else f" An unfinished training goes on with resume={folder.path}"
+        raise GroundingError(f"{folder.path} already holds a run. Choose another output_dir.{advice}")
+
+
+def check_resumable(folder: RunFolder, settings: Settings) -> None:
+    if folder.read_training_settings():
+        raise GroundingError(f"{folder.path} holds an evaluation. Resume the run that trained its checkpoint.")
+    if fixed := _fixed_changes(folder.read_settings(), settings):
+        raise GroundingError(
+            f"{', '.join(fixed)} cannot change when a run is resumed. Leave that out, start a new run from this one "
+            f"with init={folder.best}, or decode it another way with evaluate.py."
+        )
+    if folder.last.is_file():
+        done, budget = progress_of(read_checkpoint(folder.last)), settings.trainer
+        if 0 <= budget.max_steps < done.steps or 0 <= budget.max_epochs < done.epochs:
+            raise GroundingError(
+                f"{folder.path} has already trained for {done.epochs} epochs and {done.steps} steps, "
+                "so its budget cannot be lower than that."
+            )
+        return
+    # A run that is killed in its first epoch has a best and no last, and loses little by starting again.
+    best = read_checkpoint(folder.best) if folder.best.is_file() else None
+    if folder.metrics.exists() or (best and (best["epoch"] > 0 or SCORE not in best)):
+        raise GroundingError(
+            f"{folder.last} is gone, so this run cannot go on. Restore it, or start a new run with init={folder.best}"
+        )
+
+
+class RunWriter:
+    """A run folder that this process has to itself."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        self.best_score = -math.inf
+
+    def begin(self, settings: Settings, data: Mapping[str, str], resume: bool, scored: ModelCard | None = None) -> None:
+        """Record what is about to run.
+
+        Args:
+            data: a digest of each split's annotations.
+            scored: in an evaluation, the card of its checkpoint.
+        """
+        folder = self.folder
+        check_resumable(folder, settings) if resume else check_unused(folder)
+        earlier = folder.read_provenance() if resume else {}
+        for split in ("train", "val"):
+            if earlier.get("data", {}).get(split, data.get(split)) != data.get(split):
+                raise GroundingError(
+                    f"The {split} data is not what {folder.path} began with. Restore it, or start anew."
+                )
+        if resume and folder.best.is_file():
+            self.best_score = self._stored_best_score()
+        elif resume and folder.last.is_file():
+            log.warning("%s is gone, so the best is chosen among the weights from here on.", folder.best)
+        self._remove_results()
+
+        content = {"format_version": FORMAT_VERSION, **settings.plain()}
+        if scored:
+            content["trained_with"] = scored.settings.plain()
+        starts = [*earlier.get("starts", []), this_start(outside_classes(settings))]
+        write_json(folder.provenance, {"data": dict(data), "starts": starts}, indent=1)
+        write_whole(folder.config, yaml.safe_dump(content, sort_keys=False))
+
+    def _stored_best_score(self) -> float:
+        best = read_checkpoint(self.folder.best)
+        if SCORE not in best:
+            # Format version 1 kept the best score in the last checkpoint.
+            kept = read_checkpoint(self.folder.last).get("callbacks", {}).get("KeepBestAndLast", {})
+            return kept.get("best", -math.inf)
+        return -math.inf if best[SCORE] is None else best[SCORE]
+
+    def _remove_results(self) -> None:
+        folder = self.folder
+        scored = [path.name.removesuffix("_outcomes.json") for path in folder.path.glob("*_outcomes.json")]
+        files = [(folder.predictions(name), folder.predictions(name, "any"), folder.outcomes(name)) for name in scored]
+        for path in (folder.metrics, folder.analysis, folder.report, *(path for own in files for path in own)):
+            path.unlink(missing_ok=True)
+
+    def improves(self, score: float | None) -> bool:
+        """Weights with no score stand in only until some have one."""
+        return self.best_score == -math.inf if score is None else score > self.best_score
+
+    def offer_as_best(self, score: float | None, save: Callable[[Path], None]) -> None:
+        if self.improves(score):
+            save(self.folder.best)
+            self.best_score = -math.inf if score is None else score
+
+    def finish(self, metrics: Mapping[str, Any], analyses: Mapping[str, Any]) -> None:
+        write_json(self.folder.analysis, analyses, indent=1)
+        write_json(self.folder.metrics, metrics, indent=1)
+
+
+@contextmanager
+def writing(folder: RunFolder) -> Iterator[RunWriter]:
+    with exclusively(folder.path):
+        yield RunWriter(folder)

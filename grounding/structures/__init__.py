@@ -1,0 +1,1 @@
+"""The plain records and tensors that the other parts pass around."""

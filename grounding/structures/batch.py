@@ -1,0 +1,124 @@
+"""The tensors that pass from the data to the model. Phrases and tokens are packed end to end, not padded."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class InputSizes(NamedTuple):
+    """The H, D, C and Q of the shapes below."""
+
+    text: int
+    features: int
+    cues: int
+    queries: int
+
+
+class Candidates(NamedTuple):
+    """The K boxes that each of P phrases chooses among.
+
+    Attributes:
+        boxes: [P, K, 4] in the unit frame.
+        members: [P, K, 2] rows of the region features: a group's strongest and weakest member, or one region twice.
+        mask: [P, K], False in padding.
+        cues: [P, K, C] of what the detector says, as `regions.cues` names it. C is 0 without a detector.
+        queries: [P, Q], the detector's embedding of the phrase. Q is 0 without a detector.
+    """
+
+    boxes: Tensor
+    members: Tensor
+    mask: Tensor
+    cues: Tensor
+    queries: Tensor
+
+
+class Text(NamedTuple):
+    """N word pieces of C captions.
+
+    Attributes:
+        tokens: [N] ids.
+        states: [N, H] from the frozen encoder. H is 0 when they were not computed beforehand.
+        counts: [C] word pieces in each caption.
+        spans: [P, 2], each phrase's [start, end) among the N.
+    """
+
+    tokens: Tensor
+    states: Tensor
+    counts: Tensor
+    spans: Tensor
+
+
+class Batch(NamedTuple):
+    """All that the model sees. It holds no gold box and no phrase type.
+
+    Attributes:
+        features: [R, D], the regions that the candidates are made of.
+        captions: [P] ascending, the caption of each phrase.
+    """
+
+    text: Text
+    features: Tensor
+    candidates: Candidates
+    captions: Tensor
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
+        def moved(tensor: Tensor) -> Tensor:
+            return tensor.to(device, non_blocking=non_blocking)
+
+        text, candidates = Text(*map(moved, self.text)), Candidates(*map(moved, self.candidates))
+        return Batch(text, moved(self.features), candidates, moved(self.captions))
+
+    def select(self, phrases: Tensor) -> "Batch":
+        """With only these ascending rows of the phrases, whose neighbours in a chain then meet."""
+        return self._replace(
+            text=self.text._replace(spans=self.text.spans[phrases]),
+            candidates=Candidates(*(part.index_select(0, phrases) for part in self.candidates)),
+            captions=self.captions[phrases],
+        )
+
+    def edges(self) -> Tensor:
+        """[E] phrases that have a successor in their caption; the successor of phrase i is i + 1."""
+        return (self.captions[:-1] == self.captions[1:]).nonzero()[:, 0]
+
+    def positions(self) -> Tensor:
+        """[P] place of each phrase in its chain."""
+        first = torch.searchsorted(self.captions, self.captions)
+        return torch.arange(len(self.captions), device=first.device) - first
+
+
+class Gold(NamedTuple):
+    """What the loss sees. Boxes are in the unit frame.
+
+    Attributes:
+        iou: [P, K] overlap of each candidate with the nearest box that the protocol accepts, and 0 in padding.
+        boxes: [P, K, 4], that box.
+        instance_iou, instance_boxes: the same for the nearest of the phrase's single boxes, whatever the protocol.
+        several: [P], whether the phrase names more than one thing.
+    """
+
+    iou: Tensor
+    boxes: Tensor
+    instance_iou: Tensor
+    instance_boxes: Tensor
+    several: Tensor
+
+
+class Scores(NamedTuple):
+    """What a network gives. All but the emissions are optional.
+
+    Attributes:
+        emissions: [P, K] ε, -inf in padding.
+        transitions: [E, K, K] τ for `Batch.edges`, as [previous, next].
+        offsets: [P, K, 4] that refine each candidate.
+        instances: [P, K] logit that a candidate is one of the things that the phrase names.
+        instance_offsets: [P, K, 4] that refine it as that one thing.
+        several: [P] logit that the phrase names more than one thing.
+    """
+
+    emissions: Tensor
+    transitions: Tensor | None = None
+    offsets: Tensor | None = None
+    instances: Tensor | None = None
+    instance_offsets: Tensor | None = None
+    several: Tensor | None = None

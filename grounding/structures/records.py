@@ -1,0 +1,147 @@
+"""What every reader produces."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from grounding.errors import GroundingError
+from grounding.io import limits
+from grounding.structures.boxes import Box, enclosing
+
+Span = tuple[int, int]
+
+
+class Phrase(NamedTuple):
+    """A marked stretch of a caption.
+
+    Attributes:
+        span: [start, end) in the caption's characters.
+        boxes: the gold boxes in the photo's annotated frame. Empty when there is nothing to point at.
+        absent: the photo is known not to show it. Having no box says less than that.
+        any_one: it means one of its boxes, whichever, as "a boy" does among several.
+    """
+
+    span: Span
+    boxes: tuple[Box, ...] = ()
+    types: tuple[str, ...] = ()
+    absent: bool = False
+    any_one: bool = False
+
+    def accepted(self, protocol: str) -> Sequence[Box]:
+        """The boxes that count as right: the one around them all (`merged`), or each (`any`)."""
+        return [enclosing(self.boxes)] if protocol == "merged" and self.names_several else self.boxes
+
+    @property
+    def names_several(self) -> bool:
+        return len(self.boxes) > 1 and not self.any_one
+
+    @property
+    def scored(self) -> bool:
+        return bool(self.boxes) or self.absent
+
+
+class Caption(NamedTuple):
+    number: int
+    text: str
+    phrases: tuple[Phrase, ...]
+
+    @property
+    def boxed(self) -> list[Phrase]:
+        return [phrase for phrase in self.phrases if phrase.boxes]
+
+    def words_of(self, phrase: Phrase) -> str:
+        return self.text[phrase.span[0] : phrase.span[1]]
+
+
+class Photo(NamedTuple):
+    """An image with its captions. `width` and `height` are the frame of the boxes, whatever the file's size."""
+
+    id: str
+    file: str
+    width: float
+    height: float
+    captions: tuple[Caption, ...]
+
+    @property
+    def phrases(self) -> list[Phrase]:
+        return [phrase for caption in self.captions for phrase in caption.phrases]
+
+    @property
+    def phrase_texts(self) -> list[str]:
+        return [caption.words_of(phrase) for caption in self.captions for phrase in caption.phrases]
+
+
+def type_names(typed: Iterable[str]) -> tuple[str, ...]:
+    """Each type once, in one spelling, so that "People " and "people" share a row of the results."""
+    names = (unicodedata.normalize("NFKC", name).lower().strip(" \t.") for name in typed)
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
+class PhotoCollector:
+    """Gathers captions, which may come in any order, under their photos."""
+
+    def __init__(self) -> None:
+        self.known: dict[str, Photo] = {}
+        self._captions: dict[str, dict[int, Caption]] = {}
+
+    def add(self, photo: Photo, text: str, phrases: Sequence[Phrase], place: str, number: int | None = None) -> None:
+        """`photo` has no captions of its own. By default a caption's number is its place among the photo's."""
+        if self.known.setdefault(photo.id, photo) != photo:
+            raise GroundingError(f"{place}: an earlier caption gives the image {photo.id} another suffix or size.")
+        captions = self._captions.setdefault(photo.id, {})
+        number = len(captions) if number is None else number
+        if number in captions:
+            raise GroundingError(f"{place} repeats the sentence_id of an earlier entry. Keep one.")
+        captions[number] = checked_caption(number, text, phrases, (photo.width, photo.height), place)
+
+    def photos(self) -> list[Photo]:
+        return [photo._replace(captions=tuple(self._captions[name].values())) for name, photo in self.known.items()]
+
+
+def checked_caption(
+    number: int, text: str, phrases: Sequence[Phrase], size: tuple[float, float], place: str
+) -> Caption:
+    """A caption whose spans and boxes came as numbers, with its phrases in reading order."""
+    limits.check_caption(text, len(phrases), f"{place}: the caption")
+    for phrase in phrases:
+        check_span(text, phrase.span, place)
+        for box in phrase.boxes:
+            if problem := _box_problem(box, *size):
+                covered = text[phrase.span[0] : phrase.span[1]]
+                raise GroundingError(f"{place}: the box with corners {list(box)} of {covered!r} {problem}.")
+    return Caption(number, text, tuple(sorted(phrases, key=lambda phrase: phrase.span)))
+
+
+def check_span(text: str, span: Span, place: str) -> None:
+    start, end = span
+    covered = text[max(start, 0) : end]
+    if not 0 <= start < end <= len(text) or not covered.strip():
+        problem = f"is blank or outside the caption's {len(text)} characters"
+    elif _inside_word(text, start) or _inside_word(text, end):
+        problem = "cuts a word"
+    else:
+        return
+    if not unicodedata.is_normalized("NFC", text):
+        problem += ", perhaps because the caption's accents are characters of their own (Unicode NFD)"
+    raise GroundingError(
+        f"{place}: the span [{start}, {end}] covers {covered!r} and {problem}. "
+        "Spans count characters from 0 and leave out their end."
+    )
+
+
+def _inside_word(text: str, position: int) -> bool:
+    # Scripts from Thai onwards may be written without spaces, so there any position can be a boundary.
+    around = text[max(position - 1, 0) : position + 1]
+    return 0 < position < len(text) and around.isalpha() and max(around) < "\u0e00"
+
+
+def _box_problem(box: Box, width: float, height: float) -> str | None:
+    left, top, right, bottom = box
+    if not (left < right and top < bottom):
+        return "has no area: x2 must exceed x1, and y2 must exceed y1"
+    if max(box) <= 1 < min(width, height):
+        return "looks like fractions of the image: give pixels"
+    # Annotators often overshoot an edge a little.
+    if max(-left, right - width) > 0.05 * width or max(-top, bottom - height) > 0.05 * height:
+        return f"lies outside the {width:g} x {height:g} image"
+    return None

@@ -1,0 +1,114 @@
+import re
+from collections import defaultdict
+
+import pytest
+
+from grounding.data.composing import Composer, wordings
+from grounding.data.composing.typed import typed_captions
+from grounding.data.composing.wordings import filled
+from grounding.structures.records import Caption, Photo, Phrase
+from grounding.structures.words import head_word, split_description
+
+LEFT, MIDDLE, RIGHT, HAT = (0, 10, 20, 100), (40, 50, 50, 100), (70, 30, 85, 100), (72, 30, 83, 40)
+
+
+def photo(name, *captions):
+    """Each caption is a template and the boxes of its phrases."""
+    built = []
+    for template, *boxes in captions:
+        text, spans = filled(template)
+        built.append(Caption(len(built), text, tuple(map(Phrase, spans, boxes))))
+    return Photo(name, f"{name}.jpg", 100, 100, tuple(built))
+
+
+def boys(name):
+    return photo(name, ("[Three boys] wait", (MIDDLE, RIGHT, LEFT)), ("[A boy] in [a red hat]", (RIGHT,), (HAT,)))
+
+
+@pytest.mark.parametrize("held_out", [False, True])
+def test_each_caption_has_the_box_that_its_words_mean(held_out):
+    meant = [
+        (r"second\b.*left|second\b.*right|middle|cent|between", (MIDDLE,)),
+        ("left", (LEFT,)),
+        ("right", (RIGHT,)),
+        ("small|tin|littl|least|lesser|short", (MIDDLE,)),
+        ("larg|big|huge|most space|great|tall|tower", (LEFT,)),
+        ("hat", (RIGHT,)),
+    ]
+    seen = defaultdict(int)
+    for composed in Composer(40, 0, held_out).compose([boys(str(number)) for number in range(30)]):
+        for caption in composed.captions:
+            first, words = caption.phrases[0], caption.text.lower()
+            seen[first.types[0]] += 1
+            if first.types[0] in ("all", "one of several"):
+                assert set(first.boxes) == {LEFT, MIDDLE, RIGHT} and first.names_several == (first.types[0] == "all")
+            else:
+                assert first.boxes == next(boxes for pattern, boxes in meant if re.search(rf"\b({pattern})", words)), (
+                    words
+                )
+            assert [phrase.boxes for phrase in caption.phrases[1:]] in ([], [(HAT,)])
+    assert seen.keys() == {"side", "order", "size", "described", "whole description", "one of several", "all"}
+
+
+def test_composing_is_repeatable_bounded_and_varied():
+    photos = [boys(str(number)) for number in range(50)]
+    composed = Composer(6, 0).compose(photos)
+    assert composed == Composer(6, 0).compose(photos) and {len(one.captions) for one in composed} == {6}
+    assert len({caption.text.lower() for one in composed for caption in one.captions}) > 150
+
+
+def test_held_out_wordings_are_never_trained_on():
+    for pair in wordings.SINGLING_OUT.values():
+        for options in pair:
+            cut = options.index(wordings.HELD_OUT)
+            assert options[cut + 1 :] and set(options[:cut]).isdisjoint(options[cut + 1 :])
+    texts = " ".join(
+        caption.text for one in Composer(40, 0).compose([boys(str(n)) for n in range(60)]) for caption in one.captions
+    )
+    assert "leftmost" in texts and not re.search("left-most|toward the|clad in|please mark", texts)
+
+
+def test_a_phrase_is_absent_only_where_nothing_that_it_could_name_is_said():
+    dog = [photo(f"dog{n}", ("[A dog] runs", (LEFT,)), ("[A puppy] runs", (LEFT,))) for n in range(5)]
+    others = [
+        photo("puppy", ("[A puppy] sleeps", (LEFT,))),
+        photo("lady", ("[A lady] by a bus", (LEFT,))),
+        photo("bus", ("[A bus] stops", (LEFT,))),
+        boys("boys"),
+    ]
+    absent = defaultdict(set)
+    for one in Composer(0, 5).compose([*dog, *others]):
+        absent[one.id.rstrip("01234")] |= {
+            head_word(words) for phrase, words in zip(one.phrases, one.phrase_texts, strict=True) if phrase.absent
+        }
+    assert {"dog", "puppy"} <= absent["lady"] | absent["bus"] | absent["boys"]
+    assert absent["puppy"].isdisjoint({"dog", "puppy"}) and absent["lady"].isdisjoint({"boy", "boys", "bus"})
+
+
+def test_brackets_and_braces_in_a_users_words_stay_text():
+    (composed,) = Composer(0, 1).compose(
+        [Photo("1", "1.jpg", 100, 100, (Caption(0, "a [{x}] sign", (Phrase((0, 12), (LEFT,)),)),))]
+    )
+    assert composed.phrase_texts[0].lower().endswith("[{x}] sign")
+
+
+def test_typed_text_marks_the_things_alone():
+    for caption in typed_captions(boys("1").captions, 300):
+        for phrase in caption.phrases:
+            assert re.fullmatch(r"(the (\S+ ){0,2}|a |three )?(boys?|(red )?hat)", caption.words_of(phrase)), (
+                caption.text
+            )
+
+
+@pytest.mark.parametrize(
+    ("phrase", "thing", "description"),
+    [
+        ("the man who is wearing a hat", "the man", "is wearing a hat"),
+        ("A woman riding a horse", "A woman", "a horse"),
+        ("a tall building in town", "a tall building", "town"),
+        ("the nearest dog", "the nearest dog", ""),
+        ("a pair of shoes", "a pair of shoes", ""),
+    ],
+)
+def test_a_description_is_split_from_its_thing(phrase, thing, description):
+    assert split_description(phrase) == (thing, description)

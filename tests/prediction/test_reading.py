@@ -1,0 +1,94 @@
+"""What people type, read by the shipped chunker."""
+
+import warnings
+
+import pytest
+
+from grounding import GroundingError
+from grounding.prediction.reading import read_typed
+
+
+@pytest.fixture(scope="module")
+def read(shipped):
+    def phrases_by_chain(typed):
+        chains = read_typed(typed, shipped._find_phrases)
+        return [[typed[chain.offset :][slice(*one.span)] for one in chain.caption.phrases] for chain in chains]
+
+    return phrases_by_chain
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{} . {} . {} .",
+        "{}, {}, {}",
+        "{},{},{}",
+        "{}; {}; {};",
+        "{}\n{}\r\n\r\n{}\n",
+        "{} | {} | {}",
+        "{}/{}/{}",
+        "{}.{}.{}",
+        "{}, {}, and {}",
+        "- {}\n- {}\n- {}",
+        "1. {}\n2. {}\n3. {}",
+        '"{}", "{}", "{}"',
+        "{}\t{}\t{}",
+    ],
+)
+@pytest.mark.parametrize(
+    "labels",
+    [("dog", "ball", "collar"), ("person", "sky", "bench"), ("Traffic light", "a red car", "man in a yellow hat")],
+)
+def test_a_list_gives_a_chain_for_each_label(read, form, labels):
+    assert read(form.format(*labels)) == [[label] for label in labels]
+
+
+@pytest.mark.parametrize(
+    ("typed", "phrases"),
+    [
+        ("collar", ["collar"]),
+        ("Sky.", ["Sky"]),
+        ("guitar person hat", ["guitar", "person", "hat"]),
+        ("tennis ball", ["tennis ball"]),
+        ("Where is the dog?", ["the dog"]),
+        ("show me the dog", ["the dog"]),
+        ("Please mark every bicycle.", ["every bicycle"]),
+        ("I am looking for my keys", ["my keys"]),
+        ("Can you find a man and his hat?", ["a man", "his hat"]),
+        ("the girl on the left", ["the girl"]),
+        ("a boat in the background", ["a boat"]),
+        ("the cup on the right side of the picture", ["the cup"]),
+        ("a car at the side of the road", ["a car", "the side of the road"]),
+        ("a small, brown dog", ["a small, brown dog"]),
+        ("a St. Bernard", ["a St. Bernard"]),
+        ("A man, wearing a red hat, throws a ball.", ["A man", "a red hat", "a ball"]),
+        ("A man is walking. A dog runs after him.", ["A man", "A dog"]),
+    ],
+)
+def test_a_sentence_or_a_request_is_one_chain_of_its_things(read, typed, phrases):
+    (found,) = read(typed)
+    assert [phrase for phrase in found if phrase != "him"] == phrases
+
+
+def test_other_scripts_and_unparted_labels_get_a_warning(read):
+    with pytest.warns(UserWarning, match="English"):
+        read("一只狗在草地上")
+    with pytest.warns(UserWarning, match="write: old, stone, wall"):
+        read_typed("old stone wall", lambda texts: [[(0, 14)]])
+    with warnings.catch_warnings(action="error"):
+        read("Łukasz's café, 5 € — año")
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("a \ud83d dog", "not valid Unicode"),
+        (["dog", " "], "label is empty"),
+        (["dog", 3], "list of texts"),
+        (None, "as text"),
+    ],
+    ids=range(4),
+)
+def test_what_cannot_be_read_is_named(typed, message):
+    with pytest.raises(GroundingError, match=message):
+        read_typed(typed, None)

@@ -1,0 +1,204 @@
+"""What Lightning's and Hydra's users expect to work, and settings that must reach the experiment."""
+
+import shutil
+
+import pytest
+import torch
+from pytorch_lightning import Callback, Trainer
+
+import grounding
+from grounding import Predictor
+from grounding.runs.checkpoint import load_checkpoint
+from grounding.runs.folder import RunFolder
+from grounding.training import GroundingDataModule, GroundingModule, compose_settings
+from tests.support import REPOSITORY, command, own_data, read_json, refusal, write_entities
+
+QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
+
+
+def ready(*overrides):
+    data = GroundingDataModule(compose_settings(*overrides))
+    return GroundingModule.for_data(data), data
+
+
+class Watch(Callback):
+    """Keeps each step's learning rates, photos and modes."""
+
+    steps = ()
+
+    def on_fit_start(self, trainer, module):
+        Watch.steps = []
+
+    def on_train_batch_start(self, trainer, module, item, index):
+        rates = [group["lr"] for group in trainer.optimizers[0].param_groups]
+        Watch.steps.append(
+            {"rates": rates, "photos": [photo.id for photo in item.photos], "training": module.model.training}
+        )
+
+
+WATCH = f"+callbacks.watch._target_={__name__}.Watch"
+
+
+def test_ones_own_trainer_fits_tests_and_saves_what_the_predictor_opens(tiny, scenes, tmp_path):
+    module, data = ready(*tiny)
+    trainer = Trainer(max_epochs=2, default_root_dir=tmp_path, **QUIET)
+    trainer.fit(module, data)
+    assert {"train/loss", "val/loss", "val/merged_recall@1", "val/instances_f1"} <= trainer.callback_metrics.keys()
+    (results,) = trainer.test(module, data, verbose=False)
+    assert module.results["phrases"] == 40 and results["test/any_recall@10"] > 0.5
+    saved = Predictor(trainer.checkpoint_callback.best_model_path)
+    assert saved.predict(scenes / "flickr30k-images/val-0.jpg", ["a circle"])[0].head == "circle"
+
+
+def test_val_loss_is_the_training_loss_of_the_val_split(tiny):
+    module, data = ready(*tiny)
+    (logged,) = Trainer(enable_checkpointing=False, **QUIET).validate(module, data, verbose=False)
+    (item,) = data.val_dataloader()
+    assert logged["val/loss"] == pytest.approx(module.eval().losses(item)["total"].item())
+
+
+@pytest.mark.parametrize("monitor", [[], ["callbacks.early_stopping.monitor=val/loss"]], ids=["recall", "loss"])
+def test_early_stopping_ends_a_run_for_good(tiny, tmp_path, monitor):
+    never_better = ["callbacks=early_stopping", "callbacks.early_stopping.min_delta=99", *monitor]
+    output = command("train", *tiny, *never_better, "trainer.max_epochs=9", f"output_dir={tmp_path}")
+    assert "Epoch 3" in output and "Epoch 4" not in output
+    assert "Epoch" not in command("train", f"resume={tmp_path}")
+
+
+def test_trainer_callbacks_a_model_checkpoint_and_the_profiler(tiny, tmp_path):
+    callbacks = f"[{{_target_:{__name__}.Watch}},{{_target_:pytorch_lightning.callbacks.ModelCheckpoint}}]"
+    output = command(
+        "train", *tiny, f"+trainer.callbacks={callbacks}", "+trainer.profiler=simple", f"output_dir={tmp_path}"
+    )
+    assert len(Watch.steps) == 4 and "run_training_batch" in output
+    assert len(list(tmp_path.rglob("epoch=0*.ckpt"))) == 1
+
+
+def test_a_sweep_runs_on_a_listed_device_and_refuses_ddp(tiny, tmp_path, monkeypatch):
+    # A list of one index is for GPUs. Here the CPU reads it as one device.
+    monkeypatch.setattr(
+        "pytorch_lightning.accelerators.cpu._parse_cpu_cores",
+        lambda devices: len(devices) if isinstance(devices, list) else devices,
+    )
+    command("train", "-m", *tiny, "seed=0,1", "trainer.devices=[1]", f"output_dir={tmp_path}/one")
+    assert (tmp_path / "one/1/metrics.json").is_file()
+    assert "cannot run a sweep" in refusal("train", "-m", *tiny, "trainer=ddp", f"output_dir={tmp_path}/two")
+
+
+def test_a_model_file_is_honoured_unless_an_experiment_is_named(tiny, tmp_path):
+    default = (REPOSITORY / "configs/model/default.yaml").read_text(encoding="utf-8")
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/mine.yaml").write_text(
+        default.replace("labels: soft", "labels: hard").replace("chain: true", "chain: false"), encoding="utf-8"
+    )
+    mine = [*tiny, f"hydra.searchpath=[file://{tmp_path}]", "model=mine"]
+    for more, rule, chain in (
+        ([], "HardTargets", False),
+        (["experiment=sl_ccrf"], "SoftTargets", True),
+        (["targets=soft"], "SoftTargets", False),
+    ):
+        module, _ = ready(*mine, *more)
+        assert (type(module.targets).__name__, module.model.transitions is not None) == (rule, chain)
+
+
+def test_the_rates_warm_up_and_fall_and_each_epoch_has_its_own_order(tiny, tmp_path):
+    rates = ["encoder.finetune=true", "encoder.lr=1e-6", "optimizer.lr=0.01", "data.batch_size=4"]
+    command("train", *tiny, *rates, WATCH, "trainer.max_epochs=5", "test=false", f"output_dir={tmp_path}")
+    shares = [0.5, *(1 - step / 40 for step in range(1, 40))]
+    assert [step["rates"] for step in Watch.steps] == [pytest.approx([0.01 * share, 1e-6 * share]) for share in shares]
+    first, second = ([name for step in Watch.steps[start : start + 8] for name in step["photos"]] for start in (0, 8))
+    assert first != second and sorted(first) == sorted(second) == sorted(f"train-{number}" for number in range(32))
+    assert all(step["training"] for step in Watch.steps)
+
+
+def test_the_optimiser_and_the_loss_get_their_settings(tiny):
+    settings = [
+        "optimizer.weight_decay=0.3",
+        "optimizer.betas=[0.5,0.6]",
+        "optimizer.schedule=constant",
+        "encoder.finetune=true",
+    ]
+    module, _ = ready(*tiny, *settings, "model.regression_weight=7", "model.regression_beta=0.4", "model.dropout=0.35")
+    module.trainer = Trainer(**QUIET)
+    rest, encoder = module.configure_optimizers().param_groups
+    assert (rest["weight_decay"], rest["betas"]) == (0.3, (0.5, 0.6))
+    assert set(encoder["params"]) == set(module.model.bert.parameters())
+    assert (module.loss.regression_weight, module.loss.regression_beta) == (7, 0.4)
+    assert {layer.p for layer in module.model.regions.modules() if isinstance(layer, torch.nn.Dropout)} == {0.35}
+    assert module.model.regions.project[0].mean.any(), "it has measured its inputs"
+
+
+@pytest.mark.parametrize(("protocol", "gold"), [("merged", [0.1, 0.1, 0.9, 0.9]), ("any", [0.1, 0.1, 0.3, 0.3])])
+def test_the_protocol_decides_what_training_aims_at(cache, scenes, tmp_path, protocol, gold):
+    root = shutil.copytree(scenes, tmp_path / "data")
+    write_entities(root, "[/EN#1/other two things]", [([1], (10, 10, 30, 30)), ([1], (75, 75, 90, 90))], "train-0")
+    (root / "train.txt").write_text("train-0")
+    _, data = ready(*own_data(cache, "flickr30k", root, "regions=shapes", "test=false", f"protocol={protocol}"))
+    (item,) = data.train_dataloader()
+    assert item.gold.boxes[0, 0].tolist() == pytest.approx(gold) and item.gold.several.tolist() == [True]
+
+
+@pytest.mark.parametrize(("protocol", "epoch"), [("merged", 0), ("any", 1)])
+def test_the_protocol_picks_the_best_checkpoint_and_that_one_is_scored(tiny, tmp_path, monkeypatch, protocol, epoch):
+    from grounding.training import module
+
+    real, planned = module.results_of, iter([(0.9, 0.1), (0.2, 0.8), (0.3, 0.3)])
+
+    def results_of(answered):
+        results = real(answered)
+        for name, recall in zip(("merged", "any"), next(planned, ()), strict=False):
+            results[name]["recall@1"]["all"] = recall
+        return results
+
+    monkeypatch.setattr(module, "results_of", results_of)
+    command("train", *tiny, f"protocol={protocol}", "trainer.max_epochs=3", f"output_dir={tmp_path}/run")
+    best = tmp_path / "run/checkpoints/best.ckpt"
+    assert torch.load(best)["epoch"] == epoch
+    command("evaluate", f"checkpoint={best}", f"output_dir={tmp_path}/again")
+    assert read_json(tmp_path / "again/test_predictions.json") == read_json(tmp_path / "run/test_predictions.json")
+
+
+@pytest.mark.parametrize("override", ["model.decoder=smoothing", "model.voting=false"])
+def test_the_decoding_settings_reach_the_decoder(run, tmp_path, override):
+    command("evaluate", f"checkpoint={run}/checkpoints/best.ckpt", override, f"output_dir={tmp_path}")
+    assert read_json(tmp_path / "test_predictions.json") != read_json(run / "test_predictions.json")
+
+
+def test_init_starts_from_a_checkpoints_model_and_weights(run, cache, scenes, tmp_path):
+    best = run / "checkpoints/best.ckpt"
+    still = [
+        "data=flickr30k",
+        f"data.root={scenes}",
+        f"cache_dir={cache}",
+        "optimizer.lr=1e-12",
+        "trainer.max_epochs=1",
+        "logger.mode=disabled",
+    ]
+    command("train", *still, f"init={best}", "model.dropout=0.1", f"output_dir={tmp_path}/run")
+    card, weights = load_checkpoint(tmp_path / "run/checkpoints/best.ckpt")
+    assert (card.settings.model.width, card.settings.regions.kind, card.settings.model.dropout) == (16, "shapes", 0.1)
+    torch.testing.assert_close(weights, load_checkpoint(best).weights)
+    assert "does not fit" in refusal("train", *still, f"init={best}", "model.width=32", f"output_dir={tmp_path}/wide")
+
+
+def test_absent_phrases_teach_presence(tiny, tmp_path):
+    composed = ["compose.captions=2", "compose.absent=2", "model.reads_caption=true", "test=false"]
+    module, data = ready(*tiny, *composed)
+    assert len(data.splits["train"]) == 64 and len(data.splits["val"]) == 7
+    absent = next(item for item in data.train_dataloader() if item.absent.any())
+    terms = module.losses(absent)
+    terms["total"].backward()
+    assert (
+        module.model.presence.score[0].weight.grad.any()
+        and len(absent.trainable()[0].captions) <= (~absent.absent).sum()
+    )
+
+
+def test_a_run_records_what_produced_it(run):
+    (start,) = RunFolder(run).read_provenance()["starts"]
+    assert (
+        start["version"] == grounding.__version__ and start["libraries"]["torch"] == torch.__version__.partition("+")[0]
+    )
+    assert "trainer.max_epochs=3" in start["command"]
+    if (REPOSITORY / ".git").exists():
+        assert len(start["commit"]) == 40 and isinstance(start["dirty"], bool)
