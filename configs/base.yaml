@@ -57,6 +57,7 @@ candidates:
   nms: 0.7
   groups: true # add boxes around several detections, and the whole image
   descriptions: true # look for "a boy in a hat" as "a boy", with cues for where "a hat" is
+  colours: false # add cues for the colours inside each box, which needs the image files
   head_words: 300
 
 # Training captions that are composed from the data's own boxes, for each photo.

@@ -45,7 +45,8 @@ def _versus(ours: Callable[[], object], theirs: Callable[[], object], rounds: in
     torch.testing.assert_close(ours(), theirs(), atol=1e-3, rtol=1e-4)
     seconds = race({"ours": ours, "theirs": theirs}, rounds)
     own, other = 1e3 * seconds["ours"], 1e3 * seconds["theirs"]
-    return f"{own:.2f} ms against {other:.1f}: {other / own:.1f} times, in {_operations(ours)} operations against {_operations(theirs)}"
+    counts = f"{_operations(ours)} operations against {_operations(theirs)}"
+    return f"{own:.2f} ms against {other:.1f}: {other / own:.2f} times, in {counts}"
 
 
 def _operations(work: Callable[[], object]) -> int:

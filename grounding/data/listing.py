@@ -87,7 +87,7 @@ def list_split(
     key = [_VERSION, type(reader).__qualname__, stamp, unboxed, composer and (COMPOSING_VERSION, composer)]
     kept = cache_dir / "annotations" / f"listing-{digest(key)}.json"
     if stamp and (fields := read_derived(kept)):
-        return Listing(**fields | {"photos": [PackedPhoto(*photo) for photo in fields["photos"]]})
+        return Listing(**fields)._replace(photos=[PackedPhoto(*photo) for photo in fields["photos"]])
     photos = read_split(reader, split)
     listing = Listing.of([chained(photo, unboxed) for photo in (composer.compose(photos) if composer else photos)])
     if stamp:

@@ -8,8 +8,17 @@ from grounding.data.encoding import EncodedPhoto, encode_text
 from grounding.data.listing import PackedPhoto
 from grounding.io.cache import ONE_PROCESS, Processes, TensorFolder, Tensors
 from grounding.io.files import digest
+from grounding.io.images import read_image
 from grounding.model.text import TextEncoder
-from grounding.regions.candidates import CandidateRule, choose_candidates, encode_queries, every_region, used_regions
+from grounding.regions.candidates import (
+    CandidateRule,
+    choose_candidates,
+    encode_queries,
+    every_region,
+    used_regions,
+    with_colours,
+)
+from grounding.regions.colours import colour_table
 from grounding.regions.protocols import Detector
 from grounding.regions.store import Regions, StoredRegions
 from grounding.structures.batch import Candidates, Text
@@ -30,11 +39,12 @@ def text_folder(cache_dir: Path, encoder: TextEncoder, with_states: bool) -> Ten
 
 
 class Ranker(NamedTuple):
-    """All that chooses a phrase's own candidates."""
+    """All that chooses and describes a phrase's own candidates. The `images` folder is read only for colours."""
 
     detector: Detector
     rule: CandidateRule
     head_words: Sequence[str]
+    images: Path
 
 
 class Preparer:
@@ -56,7 +66,12 @@ class Preparer:
             reader = {key: value for key, value in made_by.items() if key not in ("keep", "int8")}
             self.queries = _folder(cache_dir, "queries", _QUERY_VERSION, reader, ranker.rule.descriptions)
             self.candidates = _folder(
-                cache_dir, "candidates", _CANDIDATE_VERSION, store, ranker.rule, ranker.head_words
+                cache_dir,
+                "candidates",
+                _CANDIDATE_VERSION,
+                store,
+                ranker.rule if ranker.rule.colours else ranker.rule[:5],
+                ranker.head_words,
             )
 
     def candidate_key(self, photo: PackedPhoto) -> str:
@@ -101,8 +116,12 @@ class Preparer:
         assert self.ranker is not None
         vocabulary = self.ranker.detector.queries(self.ranker.head_words)
         for photo in photos:
-            regions = self._regions_of(photo.unpack())
+            unpacked = photo.unpack()
+            regions = self._regions_of(unpacked)
             chosen = choose_candidates(regions, self._queries_of(photo)["queries"], vocabulary, self.ranker.rule)
+            if self.ranker.rule.colours:
+                table = colour_table(read_image(self.ranker.images / photo.file))
+                chosen = with_colours(chosen, table, unpacked.phrase_texts)
             # With its few regions beside it, an epoch reads an eighth of what the store holds.
             features, chosen = used_regions(regions.features, chosen)
             yield {"features": features, **chosen._asdict()}

@@ -66,7 +66,7 @@ def as_tables(comparison: Mapping[str, Any], style: str) -> str:
     columns = [f"{protocol}-box" for protocol in PROTOCOLS]
     note = (
         f"Recall@1 on {comparison['split']} ({comparison['images']:,} images, {comparison['phrases']:,} phrases): "
-        "mean and standard deviation over runs, and differences with 95% paired bootstrap intervals over images and runs."
+        "mean and standard deviation, and differences with 95% paired bootstrap intervals over images and runs."
     )
     settings = [
         [f"({numbers[one['name']]}) {one['name']}", str(len(one["runs"])), *(mean(one[name]) for name in PROTOCOLS)]

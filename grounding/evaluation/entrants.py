@@ -59,7 +59,10 @@ def _photos_of(run: RunFolder, split: str) -> list[Photo]:
         phrases = (Phrase(tuple(one["span"]), tuple(map(tuple, one["gold"]))) for one in fields["phrases"])
         return Caption(next(numbers), fields["text"], tuple(phrases))
 
-    return [Photo(one["id"], one["file"], *one["size"], tuple(map(caption, one["captions"]))) for one in outcomes]
+    return [
+        Photo(one["id"], one["file"], one["size"][0], one["size"][1], tuple(map(caption, one["captions"])))
+        for one in outcomes
+    ]
 
 
 def _described(run: RunFolder) -> dict[str, str]:

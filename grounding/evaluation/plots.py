@@ -37,7 +37,7 @@ def _axes() -> Any:
 
 def plot_curves(rows: Rows, metric: str, path: Path) -> None:
     """A line for each run, in one colour for each row."""
-    axes, lines, logged = _axes(), {}, set()
+    axes, lines, logged = _axes(), {}, set[str]()
     for number, (name, entrants) in enumerate(rows.items()):
         for curves in (RunFolder(entrant.path).read_curves() for entrant in entrants):
             logged |= curves.keys()

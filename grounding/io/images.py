@@ -58,7 +58,7 @@ def _opened(source: Path | bytes) -> Iterator[Image.Image]:
 
 
 def _eight_bit(values: np.ndarray) -> np.ndarray:
-    """Wide numbers do not say what white is. It is taken as the first usual scale that holds them, or else their top."""
+    """Wide numbers do not say what white is. We take the first usual scale that holds them, or else their top."""
     if values.dtype == np.uint8:
         return values
     if values.dtype == np.uint16:

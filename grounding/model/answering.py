@@ -54,14 +54,15 @@ def answer(
     elif batch.candidates.cues.shape[2]:
         present = detector_presence(batch.candidates).sigmoid()
     else:
-        present = batch.candidates.boxes.new_tensor([ranking.probabilities[0] for ranking in rankings])
+        # With no detector, and no absent phrase in its training, a model has no reason to doubt.
+        present = batch.candidates.boxes.new_ones(len(rankings))
     if pins is not None:
         present = present.masked_fill(pins != FREE, 1)
 
     # Captions with a doubtful phrase are decoded again without it. It keeps the box that the whole chain gave it.
     doubtful = present < decoding.absent_below
     rows = (~doubtful & torch.isin(batch.captions, batch.captions[doubtful])).nonzero()[:, 0]
-    if len(rows) and (head or batch.candidates.cues.shape[2]):
+    if len(rows):
         places = rows.tolist()
         for earlier, row, ranking in zip([0, *places], places, decoded(rows), strict=False):
             if ranking.reasons and ranking.reasons.step_back:

@@ -36,7 +36,7 @@ class InstanceHead(nn.Module):
 
 
 def rank_instances(candidates: Candidates, scores: Scores, around: Tensor) -> tuple[Tensor, Tensor]:
-    """[P, MOST, 4] distinct things within each phrase's [P, 4] decoded box, and their falling [P, MOST] probabilities."""
+    """[P, MOST, 4] distinct things within each phrase's [P, 4] decoded box, and their falling probabilities."""
     assert scores.instances is not None
     boxes = candidates.boxes
     boxes = (boxes if scores.instance_offsets is None else apply_offsets(boxes, scores.instance_offsets)).clamp(0, 1)

@@ -57,7 +57,7 @@ class SoftLabelLoss:
         return errors / max(wanted.numel(), 1)
 
     def instances(self, batch: Batch, scores: Scores, gold: Gold) -> Tensor:
-        """Whether each candidate hits one of the phrase's own boxes, how to refine it, and whether there are several."""
+        """Whether each candidate hits one of the phrase's boxes, how to refine it, and whether there are several."""
         assert scores.instances is not None and scores.several is not None
         # Regression moves a candidate across the threshold now and then, so the target is a ramp and not a step.
         hits = ((gold.instance_iou - 0.35) / 0.4).clamp(0, 1)

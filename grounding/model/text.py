@@ -95,7 +95,7 @@ class TextEncoder:
     def states(self, captions: Sequence[Pieces]) -> list[Tensor]:
         """Each caption's [pieces, size] states, in float16 as the cache holds them."""
         distinct = sorted({tuple(caption.tokens) for caption in captions}, key=lambda tokens: (len(tokens), tokens))
-        bert, states = self.bert, {}
+        bert, states = self.bert, dict[tuple[int, ...], Tensor]()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
             for start in range(0, len(distinct), _CAPTIONS_A_PASS):
                 chosen = distinct[start : start + _CAPTIONS_A_PASS]

@@ -68,7 +68,8 @@ def _objects(answers: Sequence[Labelled]) -> tuple[list[str], list[tuple[Labelle
 
 def write_coco(answers: Sequence[Labelled], path: Path) -> None:
     categories, photos = _objects(answers)
-    images, annotations = [], []
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
     for number, (photo, objects) in enumerate(photos, 1):
         images.append({"id": number, "file_name": photo.name, "width": photo.size[0], "height": photo.size[1]})
         for category, (left, top, right, bottom), score, phrase in objects:

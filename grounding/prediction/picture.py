@@ -9,7 +9,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 from grounding.io.images import ImageLike, load_image
-from grounding.prediction.answers import PRESENT, GroundedPhrase
+from grounding.prediction.answers import PRESENT, GroundedPhrase, Instance
 from grounding.structures.boxes import Box
 from grounding.structures.records import Span
 
@@ -47,7 +47,7 @@ def draw_boxes(image: ImageLike, phrases: Sequence[GroundedPhrase], present: flo
     drawn = [
         ([side * scale for side in box], f"{' '.join(phrase.text.split())[:40]}  {probability:.0%}", colour)
         for phrase, colour in zip(phrases, colours_of(phrases, present), strict=True)
-        for box, probability in phrase.instances or [(phrase.box, phrase.probability)]
+        for box, probability in phrase.instances or [Instance(phrase.box, phrase.probability)]
         if phrase.present >= present
     ]
     for box, _, colour in drawn:

@@ -40,7 +40,7 @@ def checked_boxes(boxes: Pins | None, phrases: int, size: tuple[int, int], name:
 def with_pins(encoded: EncodedPhoto, regions: Regions, pins: Mapping[int, Box]) -> tuple[EncodedPhoto, Tensor]:
     """Give each pinned phrase its box as one more candidate, and say which candidate each phrase must take.
 
-    The detector has not seen that box. So it looks like the region, and scores like the candidate, that it overlaps most.
+    The detector has not seen that box. It looks like the region, and scores like the candidate, that it most overlaps.
     """
     count = encoded.candidates.mask.shape[1]
     candidates, columns = widened(encoded.candidates, count + 1), torch.full((len(encoded.text.spans),), FREE)

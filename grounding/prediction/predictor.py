@@ -27,7 +27,8 @@ from grounding.prediction.answers import Alternative, GroundedPhrase, Instance
 from grounding.prediction.explanation import Explanation
 from grounding.prediction.pins import Pins, checked_boxes, with_pins
 from grounding.prediction.reading import Chain, Typed, read_typed
-from grounding.regions.candidates import choose_candidates, encode_queries, every_region, used_regions
+from grounding.regions.candidates import choose_candidates, encode_queries, every_region, used_regions, with_colours
+from grounding.regions.colours import colour_table
 from grounding.regions.protocols import as_detector
 from grounding.regions.store import Regions
 from grounding.regions.tiling import extract_tiled
@@ -48,6 +49,7 @@ class _SeenPhoto(NamedTuple):
     key: Hashable
     size: tuple[int, int]
     regions: Regions
+    colours: Tensor
 
 
 class Predictor:
@@ -159,7 +161,7 @@ class Predictor:
                 regions = (
                     extract_tiled(self._extractor, picture) if self._detector else self._extractor.extract([picture])[0]
                 )
-            self._photos[key] = _SeenPhoto(key or object(), picture.size, regions)
+            self._photos[key] = _SeenPhoto(key or object(), picture.size, regions, colour_table(picture))
         return self._photos[key]
 
     @cached_property
@@ -176,6 +178,8 @@ class Predictor:
                 rule = parts.candidate_rule(self._settings)
                 queries = encode_queries(photo.phrase_texts, self._detector, rule.descriptions)
                 candidates = choose_candidates(seen.regions, queries, self._vocabulary, rule)
+                if rule.colours:
+                    candidates = with_colours(candidates, seen.colours, photo.phrase_texts)
             else:
                 candidates = every_region(seen.regions, len(text.spans))
             encoded = EncodedPhoto(photo, text, seen.regions.features, candidates)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from grounding.errors import GroundingError
 from grounding.io import limits
 from grounding.prediction.marks import check_typed, read_marks
+from grounding.regions.colours import COLOURS
 from grounding.structures.records import Caption, Phrase, Span
 from grounding.structures.words import DETERMINERS, last_word, split_description, words_of
 
@@ -57,6 +58,15 @@ def _things(text: str, spans: Sequence[Span]) -> list[Span]:
     return [span for span in spans if not is_place(*span)] or list(spans)
 
 
+def _with_colours_joined(text: str, spans: Sequence[Span]) -> list[Span]:
+    """With no article before it, the chunker parts "black and white dog" as it does "dog and cat"."""
+    joined: list[Span] = []
+    for start, end in spans:
+        goes_on = joined and text[joined[-1][0] : start].lower().split() in ([colour, "and"] for colour in COLOURS)
+        joined.append((joined.pop()[0] if goes_on and joined[-1][0] == 0 else start, end))
+    return joined
+
+
 def _items(text: str, phrases: Sequence[Span]) -> list[Span]:
     """The stretches between separators. A comma or a slash inside "a small, brown dog" separates nothing."""
     whole = [(start, end) for start, end in phrases if text[start:end].lower().partition(" ")[0] in DETERMINERS]
@@ -82,7 +92,7 @@ def _as_list(text: str, items: Sequence[Span], find: FindPhrases) -> list[Chain]
     texts = [text[start:end] for start, end in items]
     if len(items) < 2 or max(len(words_of(one)) for one in texts) > _LONGEST_ITEM:
         return None
-    found = find(texts)
+    found = list(map(_with_colours_joined, texts, find(texts)))
     labels = list(map(_is_one_phrase, texts, found))
     if 2 * sum(labels) <= len(labels):
         return None
@@ -113,14 +123,17 @@ def read_typed(typed: Typed, find: FindPhrases) -> list[Chain]:
     _warn_unless_english(text)
     if marked:
         return _chain(text, marked)
-    (phrases,) = find([text])
+    phrases = _with_colours_joined(text, find([text])[0])
     items = _items(text, phrases)
     if chains := _as_list(text, items, find):
         return chains
     limits.check_caption(text, len(phrases), "The caption")
     words = words_of(text)
-    if not phrases and len(items) == 1 and len(words) <= 3:
+    covered = [word for start, end in phrases for word in words_of(text[start:end])] == words
+    # Three nouns in a row that the chunker parts are three things. Two may as well be "tennis ball".
+    is_compound = covered and DETERMINERS.isdisjoint(words) and not len(phrases) == len(words) > 2
+    if len(items) == 1 and (is_compound or (not phrases and len(words) <= 3)):
+        if len(words) > 2 or len(phrases) > 1:
+            warnings.warn(f"{text!r:.60} is read as one phrase. For several, write: {', '.join(words)}", stacklevel=4)
         return _label(text[slice(*items[0])], items[0][0])
-    if len(words) > 2 and words[0] not in DETERMINERS and [words] == [words_of(text[slice(*one)]) for one in phrases]:
-        warnings.warn(f"{text!r:.60} is read as one phrase. For several, write: {', '.join(words)}", stacklevel=4)
     return _chain(text, _things(text, phrases))

@@ -1,4 +1,7 @@
-"""What the detector thinks of each candidate, as named channels. The network reads them in this order."""
+"""What the detector thinks of each candidate, as named channels. The network reads them in this order.
+
+`colours.COLOUR_CUES` may follow them.
+"""
 
 import torch
 from torch import Tensor

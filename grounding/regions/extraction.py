@@ -2,6 +2,7 @@
 
 import glob
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -36,7 +37,7 @@ def locate_images(store: RegionStore, folder: Path, files: Mapping[str, str], co
     for identifier, file in files.items():
         known_stamp, key = index.get(identifier, (None, None))
         try:
-            if (current := stamp(f"{folder}/{file}")) != known_stamp:
+            if (current := stamp(os.path.join(folder, file))) != known_stamp:  # noqa: PTH118  (a Path is slow)
                 key = digest((folder / file).read_bytes())
                 learnt[identifier] = (current, key)
         except (FileNotFoundError, NotADirectoryError):
@@ -44,9 +45,10 @@ def locate_images(store: RegionStore, folder: Path, files: Mapping[str, str], co
         keys[identifier] = key
     if missing := [files[identifier] for identifier in absent if keys[identifier] not in stored]:
         gone = "" if folder.is_dir() else ", which does not exist"
+        remedy = _where_else(folder, missing[0]) or "Point data.images at the images, or take these out of the split."
         raise GroundingError(
             f"{len(missing)} of {len(files)} images have no stored regions and no file in {folder}{gone}: "
-            f"{listed(missing)}. {_where_else(folder, missing[0]) or 'Point data.images at the images, or take these out of the split.'}"
+            f"{listed(missing)}. {remedy}"
         )
     if absent:
         log.warning(

@@ -30,4 +30,4 @@ def extract_tiled(extractor: Extractor, image: Image.Image) -> Regions:
         regions = regions.select(((near > _EDGE) | (index == 0)) & ((far < 1 - _EDGE) | (index == count - 1)))
         regions.boxes[:, axis::2] = (start + regions.boxes[:, axis::2] * (end - start)) / long
         found.append(regions)
-    return Regions(*(None if parts[0] is None else torch.cat(parts) for parts in zip(*found, strict=True)))
+    return Regions(**{name: torch.cat([getattr(part, name) for part in found]) for name in found[0].tensors()})

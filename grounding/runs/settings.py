@@ -62,6 +62,7 @@ class Candidates(_Group):
     nms: Annotated[float, Field(gt=0, le=1)]
     groups: bool
     descriptions: bool
+    colours: bool = False
     head_words: PositiveInt
 
     @model_validator(mode="after")

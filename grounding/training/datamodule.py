@@ -86,7 +86,9 @@ class GroundingDataModule(LightningDataModule):
         detector, first = as_detector(source), listings[self.names[0]]
         counted = first.head_words[: settings.candidates.head_words] if detector else []
         head_words = self.trained.head_words if self.trained else counted
-        ranker = Ranker(detector, parts.candidate_rule(settings), head_words) if detector else None
+        ranker = (
+            Ranker(detector, parts.candidate_rule(settings), head_words, Path(self.reader.images)) if detector else None
+        )
         preparer = Preparer(settings.cache, regions, encoder, parts.reads_frozen_states(settings), ranker)
         splits = {name: PreparedSplit(listing.photos, preparer) for name, listing in listings.items()}
         for split in splits.values():

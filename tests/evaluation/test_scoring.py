@@ -14,14 +14,14 @@ LEFT, RIGHT, BOTH, FAR = (0, 0, 10, 10), (30, 0, 40, 10), (0, 0, 40, 10), (70, 7
 
 def test_protocols_ranks_and_types():
     phrases = [Phrase((0, 1), (LEFT, RIGHT), ("people", "other")), Phrase((2, 3), (LEFT,), ("people",))]
-    results = score(phrases, dict.fromkeys(PROTOCOLS, [[RIGHT, FAR, BOTH], [FAR] * 5 + [LEFT]]))
+    results = score(phrases, {name: [[RIGHT, FAR, BOTH], [FAR] * 5 + [LEFT]] for name in PROTOCOLS})
     assert results["any"]["recall@1"] == {"all": 0.5, "other": 1, "people": 0.5}
     assert [results["merged"][f"recall@{k}"]["all"] for k in (1, 5, 10)] == [0, 0.5, 1]
 
 
 @pytest.mark.parametrize(("boxes", "recall"), [([(0, 0, 10, 20)], 1), ([(0, 0, 10, 20.001)], 0), ([], 0)])
 def test_a_hit_starts_at_one_half(boxes, recall):
-    assert score([Phrase((0, 1), (LEFT,))], dict.fromkeys(PROTOCOLS, [boxes]))["any"]["recall@1"]["all"] == recall
+    assert score([Phrase((0, 1), (LEFT,))], {name: [boxes] for name in PROTOCOLS})["any"]["recall@1"]["all"] == recall
 
 
 def test_mdetrs_figures_are_reproduced(flickr):

@@ -43,6 +43,7 @@ def test_a_list_gives_a_chain_for_each_label(read, form, labels):
     assert read(form.format(*labels)) == [[label] for label in labels]
 
 
+@pytest.mark.filterwarnings("ignore:.*is read as one phrase")
 @pytest.mark.parametrize(
     ("typed", "phrases"),
     [
@@ -50,6 +51,9 @@ def test_a_list_gives_a_chain_for_each_label(read, form, labels):
         ("Sky.", ["Sky"]),
         ("guitar person hat", ["guitar", "person", "hat"]),
         ("tennis ball", ["tennis ball"]),
+        ("black and white dog", ["black and white dog"]),
+        ("dog and cat", ["dog", "cat"]),
+        ("red fire hydrant", ["red fire hydrant"]),
         ("Where is the dog?", ["the dog"]),
         ("show me the dog", ["the dog"]),
         ("Please mark every bicycle.", ["every bicycle"]),

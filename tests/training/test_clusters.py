@@ -100,8 +100,8 @@ def test_task_counts_that_do_not_match_are_named(tiny, slurm, monkeypatch, varia
 
 def test_a_sweep_runs_through_submitit(tiny, run, tmp_path):
     pytest.importorskip("submitit")
-    sweep = ["-m", "hydra/launcher=submitit_local", "seed=0,1", "trainer.max_epochs=3", f"output_dir={tmp_path}"]
-    result = script("train.py", *[one for one in tiny if "max_epochs" not in one], *sweep)
+    sweep = ["hydra/launcher=submitit_local", "seed=0,1", "trainer.max_epochs=3", f"output_dir={tmp_path}"]
+    result = script("train.py", "-m", *[one for one in tiny if "max_epochs" not in one], *sweep)
     assert result.returncode == 0, result.stderr
     same, other = (read_json(tmp_path / job / "test_predictions.json") for job in "01")
     assert same == read_json(run / "test_predictions.json") != other

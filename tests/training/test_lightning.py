@@ -181,9 +181,11 @@ def test_init_starts_from_a_checkpoints_model_and_weights(run, cache, scenes, tm
     assert "does not fit" in refusal("train", *still, f"init={best}", "model.width=32", f"output_dir={tmp_path}/wide")
 
 
-def test_absent_phrases_teach_presence(tiny, tmp_path):
+def test_absent_phrases_teach_presence(tiny, tmp_path, monkeypatch):
+    # Nearly every scene holds every shape, so none is truly absent.
+    monkeypatch.setattr("grounding.data.composing.absence.Absence.holds", lambda *_: True)
     composed = ["compose.captions=2", "compose.absent=2", "model.reads_caption=true", "test=false"]
-    module, data = ready(*tiny, *composed)
+    module, data = ready(*tiny, *composed, f"cache_dir={tmp_path}")
     assert len(data.splits["train"]) == 64 and len(data.splits["val"]) == 7
     absent = next(item for item in data.train_dataloader() if item.absent.any())
     terms = module.losses(absent)

@@ -19,14 +19,14 @@ def noun_of(phrase: str) -> str:
 
 
 class Absence:
-    """Captions leave things out. So a noun counts as absent only if no synonym, and nothing that implies it, is said."""
+    """Captions leave things out. So a noun is absent only if no synonym, and nothing that implies it, is said."""
 
     def __init__(self, photos: Sequence[Photo]) -> None:
         self.said: dict[str, set[str]] = {}
         names: Counter[tuple[str, str]] = Counter()
         together: Counter[tuple[str, str]] = Counter()
         for photo in photos:
-            entities = defaultdict(set)
+            entities: defaultdict[object, set[str]] = defaultdict(set)
             for phrase, words in zip(photo.phrases, photo.phrase_texts, strict=True):
                 if phrase.boxes:
                     is_person = "people" in phrase.types or noun_of(words) in PEOPLE | CROWDS

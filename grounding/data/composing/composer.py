@@ -32,7 +32,7 @@ class Composer(NamedTuple):
 
     def compose(self, photos: Sequence[Photo]) -> list[Photo]:
         """The photos with composed captions in place of their own."""
-        composed = defaultdict(list)
+        composed: defaultdict[str, list[Caption]] = defaultdict(list)
         absence = Absence(photos) if self.absent else None
         for photo in photos:
             writer = Writer(random.Random(photo.id), self.held_out)
@@ -46,8 +46,9 @@ class Composer(NamedTuple):
         ]
 
     def _telling_apart(self, photo: Photo, writer: Writer) -> list[Caption]:
-        things, described, others = things_of(photo), [], []
-        choose = writer.chance.choice
+        things, choose = things_of(photo), writer.chance.choice
+        described: list[Caption] = []
+        others: list[Caption] = []
         for nouns, alike in look_alikes(things):
             for noun in (choose(nouns), choose(nouns)):
                 described += telling_apart.by_belongings(noun, alike, things, writer)

@@ -12,7 +12,8 @@ WORN = frozenset(
     clothing shoes boots gloves wetsuit collar harness backpack headband mask""".split()
 )
 BODY_PARTS = frozenset(
-    "hair hand arm leg foot face head mouth eye tongue nose ear finger beard back shoulder knee paw tail tooth lap".split()
+    """hair hand arm leg foot face head mouth eye tongue nose ear finger beard back shoulder knee paw tail tooth
+    lap""".split()
 )
 # Captions leave these out far more often than photos do, so silence does not show that they are absent.
 TAKEN_FOR_GRANTED = BODY_PARTS | frozenset(

@@ -11,9 +11,10 @@ HELD_OUT = "|"
 def _sides(side: str) -> tuple[list[str], list[str]]:
     adjectives = f"{side}, {side}, {side}most, {side}most, {side}-hand, far {side}, {side} side, |, {side}-most"
     tails = (
-        f"on the {side}, on the {side}, to the {side}, at the {side}, on {side}, on the {side} side, on the far {side}, "
-        f"furthest to the {side}, on the {side} of the picture, at the {side} edge of the photo, first from the {side}, "
-        f"that is on the {side}, standing on the {side}, in the {side} half of the image, farthest {side}, "
+        f"on the {side}, on the {side}, to the {side}, at the {side}, on {side}, on the {side} side, "
+        f"on the far {side}, furthest to the {side}, on the {side} of the picture, at the {side} edge of the photo, "
+        f"first from the {side}, that is on the {side}, standing on the {side}, "
+        f"in the {side} half of the image, farthest {side}, "
         f"|, toward the {side}-hand side, who is over to the {side}, seen at far {side}"
     )
     return adjectives.split(", "), tails.split(", ")
