@@ -27,3 +27,9 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_parts_shown_are_those_that_the_tests_run():
+    shown = re.findall(r"```py\n(.*?)```", (REPOSITORY / "docs/extending.md").read_text(encoding="utf-8"), re.DOTALL)
+    sources = [path.read_text(encoding="utf-8") for path in (REPOSITORY / "examples/my_ideas").glob("*.py")]
+    assert len(shown) == 5 and all(any(code in source for source in sources) for code in shown)

@@ -5,11 +5,15 @@ import shutil
 
 import pytest
 import torch
+import yaml
 
 from grounding import Predictor
 from grounding.model.chunker import Chunker, encode_words
 from grounding.model.text import TextEncoder
+from grounding.regions.extraction import extract_missing, locate_images
 from grounding.regions.shapes import ShapeExtractor
+from grounding.regions.store import Regions, RegionStore
+from grounding.training import compose_settings
 from tests.support import REPOSITORY, command, read_json, refusal
 
 
@@ -55,3 +59,30 @@ def test_a_run_folder_is_compared_reported_and_resumed(stored):
 def test_a_newer_run_folder_is_refused(stored):
     (stored / "run/config.yaml").write_text("format_version: 99")
     assert "Upgrade" in refusal("train", "resume=run")
+
+
+def test_release_ones_recipe_for_filling_a_store_still_runs(stored):
+    class WholeImage:
+        batch_size, settings = 8, {"kind": "whole", "version": 1}
+
+        def extract(self, images):
+            return [Regions(torch.tensor([[0.0, 0.0, 1.0, 1.0]]), torch.ones(1, 3).half()) for _ in images]
+
+    store, folder = RegionStore(stored / "cache", WholeImage.settings), stored / "data/flickr30k-images"
+    keys = locate_images(store, folder, {"photo": "val-0.jpg"}, collection="example")
+    extract_missing(store, WholeImage(), folder, {keys["photo"]: "val-0.jpg"})
+    assert store.read(keys["photo"])["features"].shape == (1, 3)
+
+
+def test_every_key_of_a_stored_run_is_still_an_override(stored):
+    def flat(values, prefix=""):
+        for key, value in values.items():
+            yield from flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+    keys = {
+        key: value for key, value in flat(yaml.safe_load((stored / "run/config.yaml").read_text())) if value is not None
+    }
+    del keys["format_version"]
+    found = compose_settings("data=flickr30k", *(f"{key}={json.dumps(value)}" for key, value in keys.items())).flat()
+    assert {key for key, value in keys.items() if found[key] != value} == {"data.root", "cache_dir"}, "now absolute"
+    assert found["regions._target_"].endswith("ShapeExtractor")

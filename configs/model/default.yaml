@@ -2,6 +2,7 @@ architecture: default
 width: 128
 dropout: 0.2
 attention_layers: 1 # among one phrase's candidates
+members: 1 # networks that train side by side, and answer with their mean scores
 reads_caption: false # each phrase attends to the rest of its caption
 instances: true # also find each single thing that a phrase names
 labels: soft # soft | hard

@@ -10,7 +10,7 @@ from grounding.cli.console import console
 from grounding.errors import GroundingError
 
 # Growth comes first: memory that another part had freed would spare only its smaller sizes their page faults.
-_PARTS = ("growth", "crf", "extraction", "prediction", "memory", "training", "scale")
+_PARTS = ("growth", "crf", "extraction", "prediction", "pins", "memory", "training", "scale")
 _PHOTOS = 16
 
 
@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("--root", type=Path, help="Flickr30k Entities, for all but growth and crf")
     parser.add_argument("--splits", type=Path, help="the split lists of a subset to train on")
     parser.add_argument("--scratch", type=Path, help="a folder for the 45 GB that scale writes")
-    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides for training and scale")
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides, as train.py takes them")
     arguments = parser.parse_args()
     possible = _PARTS[: 2 if not arguments.root else -1 if not arguments.scratch else None]
     for part in arguments.parts:
@@ -37,7 +37,7 @@ def main() -> None:
 
 
 def _run(part: str, arguments: argparse.Namespace) -> Iterator[str]:
-    from grounding.benchmark import crf, extraction, prediction, scale, training
+    from grounding.benchmark import crf, extraction, pins, prediction, scale, training
     from grounding.runs.configuration import compose_settings
     from grounding.runs.parts import build_reader
 
@@ -53,6 +53,8 @@ def _run(part: str, arguments: argparse.Namespace) -> Iterator[str]:
             training.speed(overrides) if part == "training" else scale.measure(overrides, settings, arguments.scratch)
         )
     reader = build_reader(settings)
+    if part == "pins":
+        return pins.effect(reader.read("val"), reader.images)
     photos = reader.read("val")[:_PHOTOS]
     paths = [reader.images / photo.file for photo in photos]
     if part == "extraction":

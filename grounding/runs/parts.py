@@ -12,6 +12,7 @@ from torch import nn
 from grounding.data.readers import Reader
 from grounding.errors import GroundingError, first_line
 from grounding.model.answering import Decoding
+from grounding.model.ensemble import Ensemble
 from grounding.model.losses import Loss
 from grounding.model.targets import TargetRule
 from grounding.model.text import Bert
@@ -143,8 +144,11 @@ def build_regions(settings: Settings, device: torch.device | str = "cpu") -> Any
 
 
 def build_network(settings: Settings, sizes: InputSizes, presence: bool) -> nn.Module:
-    bert = Bert(settings.encoder.name) if settings.encoder.finetune and trains(settings) else None
-    return _build(settings, "network", sizes=sizes, presence=presence, bert=bert)
+    def member() -> nn.Module:
+        bert = Bert(settings.encoder.name) if settings.encoder.finetune and trains(settings) else None
+        return _build(settings, "network", sizes=sizes, presence=presence, bert=bert)
+
+    return member() if settings.model.members == 1 else Ensemble([member() for _ in range(settings.model.members)])
 
 
 def build_targets(settings: Settings) -> TargetRule:

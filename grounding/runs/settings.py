@@ -98,6 +98,7 @@ class Model(_Group):
     decoder: Literal["viterbi", "smoothing"]
     voting: bool
     # A model file that leaves these out describes a network without them.
+    members: PositiveInt = 1
     reads_caption: bool = False
     instances: bool = False
     absent_below: Fraction = 0.0

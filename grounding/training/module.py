@@ -13,6 +13,7 @@ from grounding.errors import GroundingError, listed
 from grounding.evaluation.recall import Results
 from grounding.evaluation.results import Answer, AnsweredPhoto, headline, results_of
 from grounding.model.answering import answer
+from grounding.model.ensemble import members_of
 from grounding.model.explaining import contenders
 from grounding.model.losses import presence_loss
 from grounding.model.standardised import calibrate
@@ -49,8 +50,9 @@ class GroundingModule(LightningModule):
         network = data.card.build()
         if "train" in data.splits:
             calibrate(network, sample := data.sample())
-            if isinstance(head := getattr(network, "presence", None), nn.Module):
-                calibrate(head, sample)
+            for member in members_of(network):
+                if isinstance(head := getattr(member, "presence", None), nn.Module):
+                    calibrate(head, sample)
         if settings.init:
             start = load_checkpoint(checkpoint_path(settings.init), trust=True).weights
             # Parts that the checkpoint lacks, such as a fine-tuned encoder or a presence head, start as new.
@@ -63,8 +65,8 @@ class GroundingModule(LightningModule):
     def configure_optimizers(self) -> Any:
         settings = self.settings.optimizer
         named = list(self.named_parameters())
-        encoder = [value for name, value in named if name.startswith("model.bert.")]
-        rest = [value for name, value in named if not name.startswith("model.bert.")]
+        encoder = [value for name, value in named if ".bert." in name]
+        rest = [value for name, value in named if ".bert." not in name]
         groups: list[dict[str, Any]] = [{"params": rest}, {"params": encoder, "lr": self.settings.encoder.lr}]
         # Lightning refuses to clip the gradients of a fused optimiser under mixed precision.
         fused = not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
@@ -80,17 +82,18 @@ class GroundingModule(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def losses(self, item: LabelledBatch) -> dict[str, Tensor]:
-        """The named terms. There are none if nothing in the batch can be learnt from."""
+        """The named terms, as means over an ensemble's members. There are none if nothing can be learnt from."""
         batch, gold = item.trainable()
-        terms: dict[str, Tensor] = {}
-        if len(batch.captions):
-            targets = targets_for(self.targets, gold.iou, batch.candidates.mask)
-            found = self.loss(batch, self.model(batch), gold, targets)
+        targets = targets_for(self.targets, gold.iou, batch.candidates.mask) if len(batch.captions) else None
+        each = []
+        for network in members_of(self.model):
+            found = {} if targets is None else self.loss(batch, network(batch), gold, targets)
             terms = dict(found) if isinstance(found, Mapping) else {"total": found}
-        if (head := getattr(self.model, "presence", None)) and item.absent.any():
-            terms["presence"] = presence_loss(head(item.batch), item.absent)
-            terms["total"] = terms.get("total", 0) + terms["presence"]
-        return terms
+            if (head := getattr(network, "presence", None)) and item.absent.any():
+                terms["presence"] = presence_loss(head(item.batch), item.absent)
+                terms["total"] = terms.get("total", 0) + terms["presence"]
+            each.append(terms)
+        return {name: torch.stack([terms[name] for terms in each]).mean() for name in each[0]}
 
     def training_step(self, item: LabelledBatch, index: int) -> Tensor:
         # Dropout then depends on the batch's place alone, and not on whether the run was interrupted before it.

@@ -16,6 +16,8 @@ from grounding.runs.settings import Settings
 
 log = logging.getLogger(__name__)
 
+_ROWS_A_START = 10_000_000
+
 
 def check_tracking(settings: Settings) -> None:
     """Fail before the slow work, and not after it, if W&B would refuse the run."""
@@ -41,6 +43,7 @@ def tracked(settings: Settings, folder: RunFolder) -> Iterator[WandbLogger]:
     logger, online = settings.logger, settings.logger.mode == "online"
     if not online:
         os.environ["WANDB_ERROR_REPORTING"] = "false"
+    starts = folder.read_provenance()["starts"]
     home = Path(os.environ.get("WANDB_DIR", folder.path))
     try:
         run = wandb.init(
@@ -48,7 +51,7 @@ def tracked(settings: Settings, folder: RunFolder) -> Iterator[WandbLogger]:
             dir=home,
             # Offline too: the flag is stored, and tells the server at sync time to append a later start.
             resume="allow",
-            config=settings.plain() | {"provenance": folder.read_provenance()["starts"][-1]},
+            config=settings.plain() | {"provenance": starts[-1]},
             allow_val_change=True,
             settings=wandb.Settings() if online else wandb.Settings(x_disable_stats=True, silent=True, console="off"),
         )
@@ -56,6 +59,9 @@ def tracked(settings: Settings, folder: RunFolder) -> Iterator[WandbLogger]:
         raise _cannot_start(error) from None
     try:
         run.define_metric("*", step_metric="trainer/global_step", step_sync=True)
+        if not online and len(starts) > 1:
+            # Offline, W&B cannot learn where its own row count stood, and its server drops rows that go backwards.
+            run.log({}, step=_ROWS_A_START * (len(starts) - 1), commit=False)
         yield WandbLogger(experiment=run)
         if logger.keep_checkpoint and online:
             run.log_artifact(str(folder.best), name=f"model-{run.id}", type="model")
@@ -64,5 +70,5 @@ def tracked(settings: Settings, folder: RunFolder) -> Iterator[WandbLogger]:
         raise
     run.finish()
     if not online:
-        starts = sorted(path.parent for path in home.absolute().glob(f"wandb/offline-run-*/run-{run.id}.wandb"))
-        log.info("To upload it to W&B: %s", shlex.join(["wandb", "sync", *map(str, starts)]))
+        parts = sorted(path.parent for path in home.absolute().glob(f"wandb/offline-run-*/run-{run.id}.wandb"))
+        log.info("To upload it to W&B: %s", shlex.join(["wandb", "sync", *map(str, parts)]))

@@ -52,6 +52,7 @@ def test_a_misspelt_key_has_no_traceback():
     assert result.returncode == 1 and "widht" in result.stderr and "Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_offline_a_cached_model_works_and_another_is_named(tiny, tmp_path):
     command("prepare", *tiny)
     # With its captions already encoded, that run may not have needed the weights.

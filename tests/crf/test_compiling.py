@@ -25,7 +25,11 @@ def loss_with_masks(emissions, transitions, targets, lengths):
 
 @pytest.mark.parametrize(
     ("function", "shared", "backend"),
-    [(loss, False, "inductor"), (loss, True, "aot_eager"), (loss_with_masks, False, "aot_eager")],
+    [
+        pytest.param(loss, False, "inductor", marks=pytest.mark.slow),
+        (loss, True, "aot_eager"),
+        (loss_with_masks, False, "aot_eager"),
+    ],
 )
 def test_the_loss_compiles_whole_and_gives_eagers_results(function, shared, backend):
     torch.compiler.reset()

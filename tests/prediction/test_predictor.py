@@ -214,6 +214,7 @@ def test_release_one_still_has_its_names():
     )
 
 
+@pytest.mark.slow
 def test_the_predictor_is_quiet(shipped, scene):
     shipped.predict(scene, "a circle")  # A download may show its progress.
     result = script("-c", f"import grounding; grounding.Predictor().predict({str(scene)!r}, 'a circle')")

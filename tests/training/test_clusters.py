@@ -98,6 +98,7 @@ def test_task_counts_that_do_not_match_are_named(tiny, slurm, monkeypatch, varia
     assert message in refusal("train", *tiny, *overrides, "output_dir=run")
 
 
+@pytest.mark.slow
 def test_a_sweep_runs_through_submitit(tiny, run, tmp_path):
     pytest.importorskip("submitit")
     sweep = ["hydra/launcher=submitit_local", "seed=0,1", "trainer.max_epochs=3", f"output_dir={tmp_path}"]

@@ -53,6 +53,7 @@ def entries(cache):
 
 
 @pytest.mark.parametrize("regions", ["shapes", "imported"])
+@pytest.mark.slow
 def test_killed_extraction_and_import_finish_with_the_same_command(scenes, tmp_path, regions):
     (tmp_path / "f.tsv").write_text("\n".join(tsv_row(*image) for image in scene_features(scenes)))
     options = [f"regions={regions}", *([f"regions.source={tmp_path}/f.tsv"] if regions == "imported" else [])]
@@ -65,6 +66,7 @@ def test_killed_extraction_and_import_finish_with_the_same_command(scenes, tmp_p
         assert entries(tmp_path / str(attempt)) == entries(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_killed_training_resumes_to_the_result_of_an_unbroken_run(tiny, run, tmp_path):
     chance = random.Random(1)
     for attempt in range(KILLS):
@@ -102,6 +104,7 @@ def test_a_moved_run_resumes_with_its_order_its_best_score_and_its_wandb_id(tiny
     assert starts == [f"run-{moved.read_settings().logger.id}.wandb"] * 2
 
 
+@pytest.mark.slow
 def test_two_runs_start_together_on_one_empty_cache(tmp_path):
     processes = [
         start(["train", *TINY, f"cache_dir={tmp_path}/cache", f"output_dir={tmp_path / name}"]) for name in "ab"

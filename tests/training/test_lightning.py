@@ -204,3 +204,19 @@ def test_a_run_records_what_produced_it(run):
     assert "trainer.max_epochs=3" in start["command"]
     if (REPOSITORY / ".git").exists():
         assert len(start["commit"]) == 40 and isinstance(start["dirty"], bool)
+
+
+def test_an_ensembles_members_differ_train_alone_and_answer_together(tiny):
+    module, data = ready(*tiny, "model.members=2", "model.dropout=0")
+    item, (first, second) = next(iter(data.train_dataloader())), module.model.members
+    for member in (first, second):
+        torch.nn.init.normal_(member.emissions.score.weight)
+    assert (
+        not torch.equal(first.regions.project[0].weight, second.regions.project[0].weight)
+        and second.regions.project[0].mean.any()
+    )
+    torch.testing.assert_close(
+        module.model(item.batch).emissions, (first(item.batch).emissions + second(item.batch).emissions) / 2
+    )
+    alone = [GroundingModule(module.card, member).losses(item)["total"] for member in (first, second)]
+    torch.testing.assert_close(module.losses(item)["total"], sum(alone) / 2)

@@ -1,4 +1,6 @@
+import itertools
 import json
+import shlex
 import shutil
 
 import pytest
@@ -54,6 +56,29 @@ def test_wandb_gets_the_config_losses_metrics_table_and_overlays(run):
     assert overlay["box_data"][0]["box_caption"].startswith("a ")
 
 
+def wandb_says(*arguments):
+    result = script("-m", "wandb", *arguments)
+    assert result.returncode == 0, result.stderr
+    return result.stdout or result.stderr
+
+
+@pytest.mark.slow
+def test_a_resumed_offline_run_is_one_history_that_the_printed_command_finds(tiny, tmp_path):
+    command("train", *tiny, "logger.mode=offline", "trainer.max_epochs=2", f"output_dir='{tmp_path}/my run'")
+    output = command("train", f"resume='{tmp_path}/my run'", "trainer.max_epochs=4")
+    _, sync, *parts = shlex.split(output.rpartition("To upload it to W&B: ")[2])
+    assert "Would sync 2 run(s)" in wandb_says(sync, "--dry-run", *parts)
+    # `wandb leet` is the client's own reader of its files.
+    histories = [json.loads(wandb_says("leet", "history", "--keys", "val/loss", part)) for part in parts]
+    rows = [row for history in histories for row in history["rows"]]
+    assert len({history["run_id"] for history in histories}) == 1 and "resume: true" in wandb_says(
+        "leet", "inspect", parts[1]
+    )
+    assert [row["trainer/global_step"] for row in rows] == [3, 7, 11, 15]
+    assert all(earlier["_step"] < later["_step"] for earlier, later in itertools.pairwise(rows))
+
+
+@pytest.mark.slow
 def test_the_chain_is_what_solves_the_scenes(tiny, tmp_path):
     larger = ["data.scenes.train=400", "data.scenes.val=50", "model.width=64", "trainer.max_epochs=8", "test=false"]
     recall = {}
@@ -141,6 +166,7 @@ def test_a_sweep_gives_each_job_a_folder_and_a_grouped_wandb_run(tiny, tmp_path)
     assert len(setting["runs"]) == 2
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_metrics_of_one(tiny, tmp_path):
     options = [
         "trainer=ddp",

@@ -1,0 +1,22 @@
+# @package _global_
+# The recipe of the shipped model. It needs a detector, and the image files.
+model:
+  members: 3
+  reads_caption: true
+  absent_below: 0.3
+
+targets:
+  power: 8
+
+compose:
+  captions: 12
+  absent: 4
+
+candidates:
+  colours: true
+
+encoder:
+  bf16: true
+
+trainer:
+  max_epochs: 5

@@ -1,0 +1,77 @@
+"""The shipped model on real photos. Four of them are among its training photos, so this shows no generalisation."""
+
+import itertools
+
+import pytest
+from PIL import Image
+
+from grounding.structures.boxes import iou, stacked
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def ask(shipped, flickr):
+    return lambda photo, caption: shipped.predict(flickr / f"flickr30k-images/{photo}.jpg", caption)[0]
+
+
+def overlap(first, second):
+    return iou(stacked([[first]]), stacked([[second]])).item()
+
+
+BOYS = {"black": (212, 125, 277, 315), "striped": (83, 130, 165, 343), "yellow": (298, 107, 357, 315)}
+
+
+@pytest.mark.parametrize("form", ["A boy in a {} shirt", "[A boy in a {} shirt]"])
+@pytest.mark.parametrize("shirt", BOYS)
+def test_a_description_picks_its_boy(ask, form, shirt):
+    assert overlap(ask(3773323977, form.format(shirt)).box, BOYS[shirt]) > 0.5
+
+
+@pytest.mark.parametrize(("photo", "noun"), [(1572532018, "boy"), (2064417101, "dog"), (2095478050, "girl")])
+def test_left_and_right_are_two_things(ask, photo, noun):
+    left, right = (ask(photo, f"the {noun} on the {side}").box for side in ("left", "right"))
+    assert left[0] + left[2] < 500 < right[0] + right[2] and overlap(left, right) < 0.1
+
+
+def test_the_tallest_is_not_the_smallest(ask):
+    tall, small = (ask(1802092493, f"the {word} child").box for word in ("tallest", "smallest"))
+    assert tall[3] - tall[1] > small[3] - small[1] and overlap(tall, small) < 0.5
+
+
+def test_one_boy_is_one_boy(ask):
+    (instance,) = ask(1572532018, "[a boy]").instances
+    assert instance.box[2] - instance.box[0] < 220
+
+
+@pytest.mark.parametrize("caption", ["every boy", "three boys"])
+def test_several_boys_are_an_instance_each(ask, caption):
+    phrase = ask(3773323977, caption)
+    assert all(max(overlap(box, boy) for box, _ in phrase.instances) > 0.5 for boy in BOYS.values())
+    for (first, surer), (second, less) in itertools.combinations(phrase.instances, 2):
+        assert overlap(first, second) < 0.5 and surer >= less
+    for box, _ in phrase.instances:
+        assert all(phrase.box[side] <= box[side] and box[side + 2] <= phrase.box[side + 2] for side in (0, 1))
+
+
+@pytest.mark.parametrize(
+    ("photo", "absent", "present"),
+    [
+        (190638179, "[a bus]", "[a jeep]"),
+        (190638179, "[a giraffe]", "[a man]"),
+        (1262454669, "[a horse]", "[a dog]"),
+        (128912885, "a cat", "a ball"),
+    ],
+)
+def test_what_is_not_there_is_not_present(ask, photo, absent, present):
+    assert ask(photo, absent).present < 0.5 < ask(photo, present).present
+
+
+def test_a_thing_is_found_in_a_panorama(shipped, flickr):
+    photo = Image.open(flickr / "flickr30k-images/128912885.jpg")
+    panorama = Image.new("RGB", (3000, 500))
+    for left in range(0, 3000, 100):
+        panorama.paste(photo.crop((369, 0, 469, 250)).resize((100, 500)), (left, 0))
+    panorama.paste(photo, (1900, 0))
+    (ball,) = shipped.predict(panorama, ["red ball"])
+    assert overlap(ball.box, (2232, 255, 2278, 302)) > 0.5 and ball.present > 0.5
