@@ -2,8 +2,10 @@
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
@@ -57,7 +59,9 @@ def main() -> None:
 
 def _check_outputs(arguments: argparse.Namespace, requests: Sequence[Request]) -> None:
     """No output may replace an input. Bad input also fails here, before any model loads."""
-    inputs = {path.resolve() for path in [arguments.batch, *(request.path for request in requests)] if path}
+    inputs = {
+        Path(os.path.realpath(path)) for path in [arguments.batch, *(request.path for request in requests)] if path
+    }
     for flag in ("picture", "explain", "coco", "jsonl"):
         if (path := getattr(arguments, flag)) and path.resolve() in inputs:
             raise GroundingError(f"--{flag} {path} would overwrite the input. Choose another name.")
@@ -120,11 +124,7 @@ def _predict_many(arguments: argparse.Namespace) -> None:
         requests = read_requests(arguments.batch)
     else:
         read_marks(arguments.caption)
-        outputs = [
-            folder
-            for folder in (arguments.pictures, arguments.yolo)
-            if folder and folder.resolve() != arguments.image.resolve()
-        ]
+        outputs = [folder for folder in (arguments.pictures, arguments.yolo) if folder]
         requests = folder_requests(arguments.image, arguments.caption, outputs)
     _check_outputs(arguments, requests)
     done = []

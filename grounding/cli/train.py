@@ -1,5 +1,6 @@
 """Train a model and score its best checkpoint."""
 
+import logging
 import os
 import sys
 
@@ -13,6 +14,8 @@ from grounding.runs.configuration import CONFIGS, overridden, settings_of
 from grounding.runs.folder import RunFolder
 from grounding.runs.settings import Settings
 from grounding.runs.trust import check_trust
+
+log = logging.getLogger(__name__)
 
 
 def _resumed(run: RunFolder, config: DictConfig) -> Settings:
@@ -31,6 +34,8 @@ def main(config: DictConfig) -> None:
             folder, settings = run.path, _resumed(run, config)
         else:
             folder, settings = output_folder(config), settings_of(config, overridden_keys())
+            if "SLURM_JOB_ID" in os.environ and not in_sweep() and "output_dir" not in overridden_keys():
+                log.warning("Warning: a requeued job would start afresh, unless output_dir=outputs/$SLURM_JOB_ID.")
             if in_sweep():
                 settings.logger.group = settings.logger.group or folder.parent.name
                 settings.logger.id = settings.logger.id and f"{settings.logger.id}-{job_number()}"

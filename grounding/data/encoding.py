@@ -11,6 +11,8 @@ from grounding.model.text import TextEncoder
 from grounding.structures.batch import Candidates, InputSizes, Text
 from grounding.structures.records import Photo
 
+_SIGNED_CHANNELS = 16
+
 
 class EncodedPhoto(NamedTuple):
     """A photo whose captions hold just the phrases of their chains, with those phrases' inputs."""
@@ -24,6 +26,11 @@ class EncodedPhoto(NamedTuple):
     def sizes(self) -> InputSizes:
         parts = (self.text.states, self.features, self.candidates.cues, self.candidates.queries)
         return InputSizes(*(part.shape[-1] for part in parts))
+
+    def signature(self) -> list[float]:
+        """A few numbers that another encoder or other regions would change, and that rounding hardly does."""
+        channels = (part.float().mean(0)[:_SIGNED_CHANNELS] for part in (self.text.states, self.features))
+        return [round(value, 3) for part in channels for value in torch.nn.functional.normalize(part, dim=0).tolist()]
 
 
 def encode_text(photos: Sequence[Photo], encoder: TextEncoder, with_states: bool) -> list[Text]:

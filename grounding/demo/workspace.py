@@ -39,8 +39,8 @@ class Question(BaseModel):
         return {correction.phrase: correction.boxes for correction in self.corrections}
 
     @property
-    def pins(self) -> dict[int, Box]:
-        return {phrase: enclosing(boxes) for phrase, boxes in self.corrected.items() if boxes}
+    def pins(self) -> dict[int, Box | None]:
+        return {phrase: enclosing(boxes) if boxes else None for phrase, boxes in self.corrected.items()}
 
 
 class _Stored(BaseModel):
@@ -106,10 +106,15 @@ class Workspace:
     def correct(self, name: str, corrections: Sequence[Correction], predictor: Predictor) -> None:
         """Answer the question in view again, with these corrections in place of its own."""
         question = self._asked(name).model_copy(update={"corrections": list(corrections)})
-        question.phrases = predictor.predict(self.path(name), question.caption, question.pins)
+        phrases = predictor.predict(self.path(name), question.caption, question.pins)
+        if [phrase.span for phrase in phrases] != [phrase.span for phrase in question.phrases]:
+            raise GroundingError(
+                "This caption's phrases were found by another chunker. Mark them in [brackets] and ask again."
+            )
         for index, boxes in question.corrected.items():
-            change: dict = {"instances": [Instance(box, 1.0) for box in boxes]} if boxes else {"present": 0.0}
-            question.phrases[index] = dataclasses.replace(question.phrases[index], **change)
+            if boxes:
+                phrases[index] = dataclasses.replace(phrases[index], instances=[Instance(box, 1.0) for box in boxes])
+        question.phrases = phrases
         self._stored.questions[name][-1] = question
         self._write(labels=question.saved)
 

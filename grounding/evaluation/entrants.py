@@ -73,7 +73,10 @@ def _described(run: RunFolder) -> dict[str, str]:
         key: str(value) if then.get(key) == value else f"{then.get(key)}->{value}" for key, value in now.items()
     }
     starts = run.read_provenance().get("starts", [])
-    return described | {"code": "+".join(dict.fromkeys(start["code"] for start in starts)) or "unrecorded"}
+    codes = (
+        code or "unrecorded" for start in starts for code in (start.get("trained_by", start["code"]), start["code"])
+    )
+    return described | {"code": "+".join(dict.fromkeys(codes)) or "unrecorded"}
 
 
 def _from_run(run: RunFolder, split: str) -> Entrant:

@@ -10,7 +10,7 @@ from grounding.model.grounder import Network
 from grounding.model.presence import detector_presence
 from grounding.structures.batch import Batch, Scores
 
-FREE = -1
+FREE, ABSENT = -1, -2
 
 
 class Decoding(NamedTuple):
@@ -27,7 +27,7 @@ class Decoding(NamedTuple):
 
 def _pinned(scores: Scores, pins: Tensor) -> Scores:
     """Forbidding a phrase's other candidates conditions the CRF on its pin, exactly."""
-    fixed = pins != FREE
+    fixed = pins >= 0
     others = fixed[:, None] & (torch.arange(scores.emissions.shape[1], device=pins.device) != pins[:, None])
     return scores._replace(
         emissions=scores.emissions.masked_fill(fixed[:, None], 0).masked_fill(others, -torch.inf),
@@ -39,7 +39,7 @@ def _pinned(scores: Scores, pins: Tensor) -> Scores:
 def answer(
     network: Network, batch: Batch, decoding: Decoding, pins: Tensor | None = None, explain: bool = False
 ) -> list[Ranking]:
-    """In the unit frame. `pins` is [P]: the candidate that each phrase must take, or FREE."""
+    """In the unit frame. `pins` is [P]: the candidate that each phrase must take, FREE or ABSENT."""
 
     def decoded(rows: Tensor | None = None) -> list[Ranking]:
         own = batch if rows is None else batch.select(rows)
@@ -57,10 +57,10 @@ def answer(
         # With no detector, and no absent phrase in its training, a model has no reason to doubt.
         present = batch.candidates.boxes.new_ones(len(rankings))
     if pins is not None:
-        present = present.masked_fill(pins != FREE, 1)
+        present = present.masked_fill(pins >= 0, 1).masked_fill(pins == ABSENT, 0)
 
     # Captions with a doubtful phrase are decoded again without it. It keeps the box that the whole chain gave it.
-    doubtful = present < decoding.absent_below
+    doubtful = (present < decoding.absent_below) | (present == 0)
     rows = (~doubtful & torch.isin(batch.captions, batch.captions[doubtful])).nonzero()[:, 0]
     if len(rows):
         places = rows.tolist()

@@ -11,12 +11,15 @@ from grounding.structures.boxes import BOX_FEATURES, box_features
 
 _WIDTH = 64
 # A logistic fit to OWL-ViT's best logit, on present and absent phrases of the Flickr30k training images.
-_EVEN_LOGIT, _SLOPE = -2.6, 1.1
+_FITTED = (-3.7, 1.6)
+# Where the head starts from. Its weights are a correction to this, so it cannot change.
+_START = (-2.6, 1.1)
 
 
-def detector_presence(candidates: Candidates) -> Tensor:
-    """[P] logits from the detector alone, for a network that has not learnt presence."""
-    return _SLOPE * (candidates.cues[:, 0, BEST_LOGIT] - _EVEN_LOGIT)
+def detector_presence(candidates: Candidates, line: tuple[float, float] = _FITTED) -> Tensor:
+    """[P] logits from the detector alone. `line` is its logit at even odds, and the slope."""
+    even, slope = line
+    return slope * (candidates.cues[:, 0, BEST_LOGIT] - even)
 
 
 class PresenceHead(nn.Module):
@@ -39,4 +42,4 @@ class PresenceHead(nn.Module):
         cues = self.cues(torch.cat([candidates.cues, box_features(candidates.boxes)], 2))
         shown = (regions * gate + cues + bias).relu() * candidates.mask[:, :, None]
         pooled = torch.cat([shown.amax(1), shown.sum(1) / candidates.mask.sum(1, keepdim=True)], 1)
-        return self.score(pooled)[:, 0].float() + (detector_presence(candidates) if detected else 0)
+        return self.score(pooled)[:, 0].float() + (detector_presence(candidates, _START) if detected else 0)

@@ -9,21 +9,25 @@ from torch import Tensor
 from grounding.data.collating import widened
 from grounding.data.encoding import EncodedPhoto
 from grounding.errors import GroundingError
-from grounding.model.answering import FREE
+from grounding.model.answering import ABSENT, FREE
 from grounding.regions.store import Regions
 from grounding.structures.boxes import Box, iou
 
-Pins = Mapping[int, Sequence[float]]
+# None says that the photo does not show the phrase.
+Pins = Mapping[int, Sequence[float] | None]
 
 
-def checked_boxes(boxes: Pins | None, phrases: int, size: tuple[int, int], name: str = "pins") -> dict[int, Box]:
+def checked_boxes(boxes: Pins | None, phrases: int, size: tuple[int, int], name: str = "pins") -> dict[int, Box | None]:
     """By phrase number, each box clipped to the photo."""
-    checked = {}
+    checked: dict[int, Box | None] = {}
     for index, box in (boxes or {}).items():
         if index not in range(phrases):
             raise GroundingError(
                 f"{name} has the key {index!r}, and the caption has {phrases} phrases, counted from 0."
             )
+        if box is None:
+            checked[int(index)] = None
+            continue
         try:
             left, top, right, bottom = (min(max(float(x), 0), side) for x, side in zip(box, size * 2, strict=True))
         except (TypeError, ValueError):
@@ -37,7 +41,7 @@ def checked_boxes(boxes: Pins | None, phrases: int, size: tuple[int, int], name:
     return checked
 
 
-def with_pins(encoded: EncodedPhoto, regions: Regions, pins: Mapping[int, Box]) -> tuple[EncodedPhoto, Tensor]:
+def with_pins(encoded: EncodedPhoto, regions: Regions, pins: Mapping[int, Box | None]) -> tuple[EncodedPhoto, Tensor]:
     """Give each pinned phrase its box as one more candidate, and say which candidate each phrase must take.
 
     The detector has not seen that box. It looks like the region, and scores like the candidate, that it most overlaps.
@@ -46,6 +50,9 @@ def with_pins(encoded: EncodedPhoto, regions: Regions, pins: Mapping[int, Box]) 
     candidates, columns = widened(encoded.candidates, count + 1), torch.full((len(encoded.text.spans),), FREE)
     frame = torch.tensor((encoded.photo.width, encoded.photo.height) * 2)
     for row, pixels in pins.items():
+        if pixels is None:
+            columns[row] = ABSENT
+            continue
         box = torch.tensor([pixels]) / frame
         nearest = (iou(box, candidates.boxes[row])[0] + candidates.mask[row]).argmax()
         candidates.cues[row, count] = candidates.cues[row, nearest]

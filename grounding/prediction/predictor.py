@@ -100,7 +100,7 @@ class Predictor:
 
         Args:
             image: a path, a PIL image, an array, a tensor, bytes or an open file.
-            pins: boxes in pixels, by the number of their phrase. The other phrases are decoded given these.
+            pins: boxes in pixels, by the number of their phrase, or None for one that is absent. The rest follow.
         """
         chains = self._chains(caption)
         return self._answer(self._see(image), chains, pins)[0]

@@ -16,13 +16,20 @@ from grounding.structures.words import DETERMINERS, last_word, split_description
 Typed = str | Sequence[str]
 FindPhrases = Callable[[Sequence[str]], list[list[Span]]]
 
-_SEPARATOR = re.compile(r"[\n\r\t;,|/、，；。•·]|(?<!\bSt)(?<!\b[MD]r)(?<!\bMrs)(?<!\bM[st])\.(?!\d)", re.IGNORECASE)
+_SEPARATOR = re.compile(
+    r"[\n\r\t;|/、，；。•·]|,(?!\d{3})|(?<!\bSt)(?<!\b[MD]r)(?<!\bMrs)(?<!\bM[st])\.(?!\d)", re.IGNORECASE
+)
 # An item less its bullet, number, conjunction and quotes.
 _ITEM = re.compile(r"""(?:[\s*\-–+"'“‘]|\d+\)|\d+$|(?:and|or|&)\s)*(.*?)[\s"'”’]*""", re.IGNORECASE | re.DOTALL)
 _LONGEST_ITEM = 8
 # These say where something is. Flickr30k Entities marks them as phrases, and so the chunker does.
-_PLACES = frozenset("left right middle center centre side foreground background distance".split())
-_THE_PHOTO = re.compile(r"(the|this) (picture|photo|image|frame)", re.IGNORECASE)
+_PLACE = re.compile(
+    r"(the |his |her |my )?((far|very|top|bottom|upper|lower)[ -])?"
+    r"((left|right)([ -]hand)?( side| edge| half| corner)?|middle|center|centre|foreground|background|distance)"
+    r"|(the|this) (picture|photo|image|frame)",
+    re.IGNORECASE,
+)
+_BEFORE_A_PLACE = frozenset("on in at to of from toward towards into".split())
 
 
 class Chain(NamedTuple):
@@ -50,10 +57,7 @@ def _things(text: str, spans: Sequence[Span]) -> list[Span]:
     """Less the later phrases that only give a place, as in "the girl on the left of the photo"."""
 
     def is_place(start: int, end: int) -> bool:
-        words = text[start:end]
-        return (last_word(words) in _PLACES and "side of" not in text[start : end + 3]) or bool(
-            _THE_PHOTO.fullmatch(words)
-        )
+        return bool(_PLACE.fullmatch(text[start:end])) and last_word(text[:start]) in _BEFORE_A_PLACE
 
     return [span for span in spans if not is_place(*span)] or list(spans)
 
@@ -94,7 +98,11 @@ def _as_list(text: str, items: Sequence[Span], find: FindPhrases) -> list[Chain]
         return None
     found = list(map(_with_colours_joined, texts, find(texts)))
     labels = list(map(_is_one_phrase, texts, found))
-    if 2 * sum(labels) <= len(labels):
+    # In "a man, smiling" the second item is no thing.
+    goes_on = words_of(texts[0])[0] in DETERMINERS and any(
+        words_of(one)[0].endswith("ing") for one, spans in zip(texts, found, strict=True) if not spans
+    )
+    if goes_on or 2 * sum(labels) <= len(labels):
         return None
     return [
         chain

@@ -1,5 +1,6 @@
 """Many questions at once: the lines of a file, or one question for each photo of a folder."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -41,6 +42,8 @@ def read_requests(path: Path) -> list[Request]:
             try:
                 if text := decode(row, place).strip():
                     line = validated(_Line, parse_json(text, place), place)
+                    if re.search("[\0\ud800-\udfff]", line.image):
+                        raise GroundingError(f"{place}: the image's name, {line.image!r:.80}, cannot be a path.")
                     photo = path.parent / user_path(line.image.strip().replace("\\", "/"))
                     requests.append(Request(place, line.image, photo, line.caption))
             except GroundingError as error:
@@ -50,12 +53,13 @@ def read_requests(path: Path) -> list[Request]:
 
 def folder_requests(folder: Path, caption: str, outputs: Sequence[Path] = ()) -> list[Request]:
     """Every photo under the folder, but for hidden files and what lies in the `outputs` folders."""
+    inside = [output.resolve() for output in outputs if folder.resolve() in output.resolve().parents]
     found = [
         path
         for path in sorted(folder.rglob("*"))
         if path.suffix.lower() in SUFFIXES
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not any(path.resolve().is_relative_to(output.resolve()) for output in outputs)
+        and not any(path.resolve().is_relative_to(output) for output in inside)
     ]
     if not found:
         raise GroundingError(f"{folder} holds no photo. Their names end in {', '.join(SUFFIXES)}.")
@@ -76,6 +80,6 @@ def answered(requests: Sequence[Request], predictor: Any) -> Iterator[Request]:
                     if request.error
                     else request._replace(phrases=predictor.predict(request.path, request.caption))
                 )
-            except GroundingError as error:
+            except (GroundingError, OSError) as error:
                 done[own] = request._replace(error=f"{request.place}: {error}")
         yield done.pop(index)

@@ -21,17 +21,37 @@ KEY = "grounding"
 SHIPPED_GROUNDER = SHIPPED / "grounder.safetensors"
 
 
+def _load(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        detail = str(error).splitlines()[-1].strip()[:200]
+        raise GroundingError(f"The checkpoint does not fit these model settings: {detail}") from None
+
+
+def take_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """Start from a checkpoint. Parts that it lacks, such as a presence head, stay new; unused ones are dropped."""
+    own = network.state_dict()
+    if own.keys().isdisjoint(weights):
+        raise GroundingError(
+            "The checkpoint does not fit these model settings: leave model.members and the network alone."
+        )
+    _load(network, {name: weights.get(name, new) for name, new in own.items()})
+
+
 class ModelCard(NamedTuple):
     """All that is needed, beside the weights, to use a model anywhere.
 
     Attributes:
         presence: whether it was trained with absent phrases.
+        code: the digest of the code that trained it, as in provenance.json.
     """
 
     settings: Settings
     sizes: InputSizes
     head_words: list[str]
     presence: bool = False
+    code: str | None = None
 
     def plain(self) -> dict[str, Any]:
         fields = self._asdict() | {"settings": self.settings.plain(), "sizes": self.sizes._asdict()}
@@ -40,16 +60,14 @@ class ModelCard(NamedTuple):
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any], source: Path) -> "ModelCard":
         settings = stored_settings(plain.get("settings"), plain.get("format_version"), f"The checkpoint {source}")
-        return cls(settings, InputSizes(**plain["sizes"]), plain["head_words"], plain.get("presence", False))
+        return cls(
+            settings, InputSizes(**plain["sizes"]), plain["head_words"], plain.get("presence", False), plain.get("code")
+        )
 
     def build(self, weights: Mapping[str, Tensor] | None = None) -> nn.Module:
         network = build_network(self.settings, self.sizes, self.presence)
         if weights is not None:
-            try:
-                network.load_state_dict(weights)
-            except RuntimeError as error:
-                detail = str(error).splitlines()[-1].strip()[:200]
-                raise GroundingError(f"The checkpoint does not fit these model settings: {detail}") from None
+            _load(network, weights)
         return network
 
     def check_regions(self, settings: Settings) -> None:
@@ -57,6 +75,14 @@ class ModelCard(NamedTuple):
         for key, before, now in (("", trained.kind, given.kind), ("._target_", trained.target, given.target)):
             if before != now:
                 raise GroundingError(f"The checkpoint was trained on regions{key}={before}, and cannot read {now}.")
+        # A folder may be a copy of the same model, which only its sizes can check.
+        names = (trained.model, given.model)
+        if (
+            trained.kind != "shapes"
+            and names[0] != names[1]
+            and all("/" in one and not Path(one).is_absolute() for one in names)
+        ):
+            raise GroundingError(f"The checkpoint was trained on regions.model={names[0]}, and cannot read {names[1]}.")
 
     def check_sizes(self, sizes: InputSizes) -> None:
         names = ("text encoder", "regions", "cues", "detector")

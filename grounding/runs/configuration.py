@@ -22,6 +22,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 CONFIGS = str(_PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs")
 
 _COMMAND_KEYS = ("output_dir", "resume", "checkpoint", "split", "trust", "builtin")
+_USUAL_DETECTOR = "google/owlvit-base-patch32"
 _GROUPS = (*PARTS, "trainer", "logger")
 # What init= takes from its checkpoint: all that shapes the network and its inputs, and how it was trained.
 _INHERITED = ("regions", "candidates", "encoder", "model", "network", "targets", "loss", "protocol")
@@ -74,7 +75,7 @@ def settings_of(config: DictConfig, keys: Sequence[str] = ()) -> Settings:
     # These two only trade exactness for speed, on the machine that has them.
     trained["regions"]["int8"] = trained["encoder"]["bf16"] = False
     inherited = _checked(settings.plain() | {key: trained[key] for key in _INHERITED})
-    return overridden(inherited, config, [key for key in keys if key != "experiment"])
+    return overridden(inherited, config, keys)
 
 
 def compose_settings(*overrides: str) -> Settings:
@@ -85,6 +86,9 @@ def compose_settings(*overrides: str) -> Settings:
 
 def overridden(saved: Settings, config: DictConfig, keys: Sequence[str]) -> Settings:
     """Saved settings, with these keys or groups taken from `config`."""
+    if "protocol" not in keys:
+        # Other keys may refer to it, as early stopping does.
+        config.protocol = saved.protocol
     values, given = saved.plain(), _plain(config)
     if saved.cache_dir and "cache_dir" not in keys and not saved.cache.parent.is_dir():
         log.warning("%s is not on this machine, so the user's cache folder takes its place.", saved.cache)
@@ -93,17 +97,24 @@ def overridden(saved: Settings, config: DictConfig, keys: Sequence[str]) -> Sett
         raise GroundingError(f"{key}= cannot change a model that exists. Override single keys, such as model.decoder.")
     taken = [key for key in keys if key not in _GROUPS]
     taken += [f"{part}._target_" for key, part in SHORT_NAMES.items() if key in keys]
+    taken += ["model.labels"] * ("targets" in keys)
+    for part in ("network", "targets", "loss"):
+        if f"{part}._target_" in taken and given[part]["_target_"] != values[part]["_target_"]:
+            # The old class's own settings mean nothing to the new one.
+            taken.append(part)
     # Naming a group brings only what that group decides, and nothing if the run already has that choice.
     if "trainer" in keys:
         taken += [f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "precision")]
     if "data" in keys and given["data"]["_target_"] != saved.data.target:
         loading = ("batch_size", "batch_unit", "workers", "unboxed_in_chain")
         values["data"] = given["data"] | {key: values["data"][key] for key in loading}
-    if "regions" in keys and (given["regions"]["kind"], given["regions"]["_target_"]) != (
-        saved.regions.kind,
-        saved.regions.target,
-    ):
-        taken.append("regions")
+    if "regions" in keys:
+        chosen, stored = given["regions"], values["regions"]
+        # Plain regions=owlvit does not undo a folder that stands in for its model.
+        other_model = chosen["model"] != stored["model"] and not (
+            chosen["model"] == _USUAL_DETECTOR and Path(stored["model"]).is_absolute()
+        )
+        taken += ["regions"] * (other_model or any(chosen[key] != stored[key] for key in ("kind", "_target_")))
     taken += [group for group in ("network", "targets", "loss") if group in keys]
     for key in taken:
         _copy(key, given, values)

@@ -90,7 +90,10 @@ def check_parts(settings: Settings) -> None:
         for key in own:
             if key.startswith("_") or not (key in signature.named or signature.takes_any):
                 takes = ", ".join(sorted(signature.named - set(_COLLABORATORS[group]))) or "no settings"
-                raise GroundingError(f"Settings: {group}.{key} is unknown to {part.target}, which takes {takes}.")
+                raise GroundingError(
+                    f"Settings: {group}.{key} is unknown to {part.target}, which takes {takes}. "
+                    f"~{group}.{key} removes it."
+                )
         for key, value in offered.items():
             if value and key not in signature.named and (remedy := _MUST_BE_TAKEN.get(f"{group}.{key}")):
                 raise GroundingError(f"Settings: {part.target} takes no {group}.{key}: {remedy}.")

@@ -9,7 +9,7 @@ import logging
 import math
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,6 +35,7 @@ _MAY_CHANGE = re.compile(
     r"(logger|callbacks)\..*|data\.(root|images|splits|workers)|regions\.source|cache_dir|test"
     r"|trainer\.(?!gradient_clip|accumulate_grad|limit_train|limit_val|overfit).*"
 )
+_OTHER_MODEL = 0.25
 _MODEL_NAMES = ("encoder.name", "regions.model")
 
 
@@ -58,6 +59,22 @@ def progress_of(last: Mapping[str, Any]) -> Progress:
     )
 
 
+class Inputs(NamedTuple):
+    """A digest of each split's annotations, and `EncodedPhoto.signature` of the first val photo."""
+
+    data: Mapping[str, str]
+    signature: Sequence[float]
+
+    def check_against(self, earlier: Mapping[str, Any], folder: Path) -> None:
+        """Paths may change when a run is resumed. What they lead to may not."""
+        for split in ("train", "val"):
+            if earlier.get("data", {}).get(split, self.data.get(split)) != self.data.get(split):
+                raise GroundingError(f"The {split} data is not what {folder} began with. Restore it, or start anew.")
+        before = earlier.get("signature", self.signature)
+        if len(before) != len(self.signature) or math.dist(before, self.signature) > _OTHER_MODEL:
+            raise GroundingError(f"The encoder or the regions are not those that {folder} began with. Restore them.")
+
+
 def changed_keys(saved: Settings, settings: Settings) -> list[str]:
     before, now = saved.flat(), settings.flat()
     return [key for key in before | now if before.get(key) != now.get(key)]
@@ -73,7 +90,11 @@ def _fixed_changes(saved: Settings, settings: Settings) -> list[str]:
 def was_requeued(folder: RunFolder, settings: Settings) -> bool:
     """Whether SLURM has started the command that made this folder once more."""
     job, starts = os.environ.get("SLURM_JOB_ID"), folder.read_provenance().get("starts", [])
-    again = os.environ.get("SLURM_RESTART_COUNT", "0") != "0" or any(job == start["slurm_job"] for start in starts)
+    # Within one allocation, the same command may also be typed again after the code has been edited.
+    code = this_start(outside_classes(settings))["code"]
+    again = os.environ.get("SLURM_RESTART_COUNT", "0") != "0" or any(
+        (job, code) == (one["slurm_job"], one["code"]) for one in starts
+    )
     if not (job and again and folder.config.is_file()) or folder.read_training_settings():
         return False
     return set(changed_keys(folder.read_settings(), settings)) <= {"logger.id", "logger.group"}
@@ -116,21 +137,16 @@ class RunWriter:
         self.folder = folder
         self.best_score = -math.inf
 
-    def begin(self, settings: Settings, data: Mapping[str, str], resume: bool, scored: ModelCard | None = None) -> None:
+    def begin(self, settings: Settings, inputs: Inputs, resume: bool, scored: ModelCard | None = None) -> None:
         """Record what is about to run.
 
         Args:
-            data: a digest of each split's annotations.
             scored: in an evaluation, the card of its checkpoint.
         """
         folder = self.folder
         check_resumable(folder, settings) if resume else check_unused(folder)
         earlier = folder.read_provenance() if resume else {}
-        for split in ("train", "val"):
-            if earlier.get("data", {}).get(split, data.get(split)) != data.get(split):
-                raise GroundingError(
-                    f"The {split} data is not what {folder.path} began with. Restore it, or start anew."
-                )
+        inputs.check_against(earlier, folder.path)
         if resume and folder.best.is_file():
             self.best_score = self._stored_best_score()
         elif resume and folder.last.is_file():
@@ -140,8 +156,9 @@ class RunWriter:
         content = {"format_version": FORMAT_VERSION, **settings.plain()}
         if scored:
             content["trained_with"] = scored.settings.plain()
-        starts = [*earlier.get("starts", []), this_start(outside_classes(settings))]
-        write_json(folder.provenance, {"data": dict(data), "starts": starts}, indent=1)
+        start = this_start(outside_classes(settings))
+        starts = [*earlier.get("starts", []), start | ({"trained_by": scored.code} if scored else {})]
+        write_json(folder.provenance, inputs._asdict() | {"starts": starts}, indent=1)
         write_whole(folder.config, yaml.safe_dump(content, sort_keys=False))
 
     def _stored_best_score(self) -> float:

@@ -23,7 +23,7 @@ from grounding.regions.extraction import extract_regions
 from grounding.regions.protocols import as_detector
 from grounding.regions.store import StoredRegions
 from grounding.runs import parts
-from grounding.runs.checkpoint import ModelCard, checkpoint_path, load_checkpoint
+from grounding.runs.checkpoint import ModelCard, checkpoint_path, load_checkpoint, take_weights
 from grounding.runs.settings import Settings
 from grounding.structures.batch import Batch
 from grounding.training.loaders import EvaluationOrder, ReadAhead, TrainingOrder
@@ -53,13 +53,18 @@ class GroundingDataModule(LightningDataModule):
         self.settings, self.reader = settings, parts.build_reader(settings)
         if trained is None and settings.init:
             # Composing these settings has already asked for trust.
-            trained = load_checkpoint(checkpoint_path(settings.init), trust=True).card
+            trained, weights = load_checkpoint(checkpoint_path(settings.init), trust=True)
+            # Weights that do not fit must fail before the slow work.
+            take_weights(trained._replace(settings=settings).build(), weights)
         if trained:
             trained.check_regions(settings)
         self.trained = trained
         tests = getattr(self.reader, "test_splits", ["test"]) if settings.test and not splits else []
         self.names = list(splits or [*["train"] * parts.trains(settings), "val", *tests])
+        # An evaluation that names the training split scores the data's own captions.
+        self.composer = Composer(settings.compose.captions, settings.compose.absent) if not splits else Composer(0, 0)
         self.splits: dict[str, PreparedSplit] = {}
+        self.signature: list[float] = []
         self.identities: dict[str, str] = {}
         # The epoch and the batch at which a resumed run goes on.
         self.start = (0, 0)
@@ -104,6 +109,8 @@ class GroundingDataModule(LightningDataModule):
             settings, sizes, head_words, learns_presence or bool(self.trained and self.trained.presence)
         )
         self.splits, self.identities = splits, {name: listing.identity for name, listing in listings.items()}
+        # A hub name and a copy in a folder differ in fingerprint, so the models are told apart by what they give.
+        self.signature = splits["val"][0].signature() if "val" in splits else []
 
     def _list(self, name: str) -> Listing:
         settings, split = self.settings, name.removeprefix(_COMPOSED)
@@ -112,10 +119,9 @@ class GroundingDataModule(LightningDataModule):
         if not listing.boxed_phrases:
             raise GroundingError(f"No caption can be composed from the boxes of {split}.")
         log.info("%s: %s images, %s phrases with a box", name, f"{len(listing.photos):,}", f"{listing.boxed_phrases:,}")
-        composer = Composer(settings.compose.captions, settings.compose.absent)
-        if name != "train" or not (composer.captions or composer.absent):
+        if name != "train" or not (self.composer.captions or self.composer.absent):
             return listing
-        composed = list_split(self.reader, name, settings.cache, composer=composer)
+        composed = list_split(self.reader, name, settings.cache, composer=self.composer)
         log.info(
             "Composed: %s phrases with a box, %s absent", f"{composed.boxed_phrases:,}", f"{composed.absent_phrases:,}"
         )

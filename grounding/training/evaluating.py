@@ -16,7 +16,7 @@ from grounding.io.files import write_json
 from grounding.runs.checkpoint import Checkpoint
 from grounding.runs.folder import RunFolder
 from grounding.runs.settings import Settings
-from grounding.runs.writing import RunWriter, check_unused, writing
+from grounding.runs.writing import Inputs, RunWriter, check_unused, writing
 from grounding.training.datamodule import GroundingDataModule
 from grounding.training.module import GroundingModule
 from grounding.training.trainer import build_trainer, check_one_process, start_processes
@@ -40,7 +40,7 @@ def evaluate(
     data.prepare(trainer.strategy.root_device, start_processes(trainer))
     with writing(folder) if trainer.is_global_zero else nullcontext(RunWriter(folder)) as writer:
         if trainer.is_global_zero:
-            writer.begin(settings, data.identities, resume=False, scored=checkpoint.card)
+            writer.begin(settings, Inputs(data.identities, data.signature), resume=False, scored=checkpoint.card)
         return score_splits(trainer, module, data, [split], writer)
 
 

@@ -17,6 +17,7 @@ from grounding.runs.checkpoint import Checkpoint, load_checkpoint, read_checkpoi
 from grounding.runs.folder import RunFolder
 from grounding.runs.settings import Settings
 from grounding.runs.writing import (
+    Inputs,
     Progress,
     RunWriter,
     changed_keys,
@@ -54,6 +55,7 @@ def train(settings: Settings, output_dir: Path, resume: bool = False, in_sweep: 
         writer = None
         if trainer.is_global_zero:
             if not resume and was_requeued(folder, settings):
+                log.info("SLURM has started this command again, so %s goes on.", folder.path)
                 settings, resume = folder.read_settings(), True
             check_tracking(settings)
             writer = held.enter_context(writing(folder)) if resume else None
@@ -74,7 +76,7 @@ def train(settings: Settings, output_dir: Path, resume: bool = False, in_sweep: 
 
         if trainer.is_global_zero:
             writer = writer or held.enter_context(writing(folder))
-            writer.begin(settings, data.identities, resume)
+            writer.begin(settings, Inputs(data.identities, data.signature), resume)
             log.info("Run folder: %s", folder.path)
         writer = writer or RunWriter(folder)
         writer.best_score = trainer.strategy.broadcast(writer.best_score)

@@ -19,7 +19,9 @@ from grounding.model.losses import presence_loss
 from grounding.model.standardised import calibrate
 from grounding.model.targets import known_targets, targets_for
 from grounding.runs import parts
-from grounding.runs.checkpoint import KEY, ModelCard, checkpoint_path, load_checkpoint
+from grounding.runs.checkpoint import KEY, ModelCard, checkpoint_path, load_checkpoint, take_weights
+from grounding.runs.provenance import this_start
+from grounding.runs.trust import outside_classes
 from grounding.runs.writing import SCORE
 from grounding.training.callbacks.budget import total_steps
 from grounding.training.datamodule import GroundingDataModule
@@ -54,13 +56,14 @@ class GroundingModule(LightningModule):
                 if isinstance(head := getattr(member, "presence", None), nn.Module):
                     calibrate(head, sample)
         if settings.init:
-            start = load_checkpoint(checkpoint_path(settings.init), trust=True).weights
-            # Parts that the checkpoint lacks, such as a fine-tuned encoder or a presence head, start as new.
-            network = data.card.build(network.state_dict() | start)
+            take_weights(network, load_checkpoint(checkpoint_path(settings.init), trust=True).weights)
         return cls(data.card, network)
 
     def on_save_checkpoint(self, content: dict[str, Any]) -> None:
-        content[KEY], content[SCORE] = self.card.plain(), self.val_score
+        content[KEY], content[SCORE] = (
+            self.card._replace(code=this_start(outside_classes(self.settings))["code"]).plain(),
+            self.val_score,
+        )
 
     def configure_optimizers(self) -> Any:
         settings = self.settings.optimizer

@@ -8,11 +8,13 @@ from unittest import mock
 import numpy as np
 import pytest
 import supervision
+import torch
 from PIL import Image
 from pycocotools.coco import COCO
 
 from grounding.cli.predict import main
 from grounding.data.readers import JsonLines
+from grounding.model import Grounder
 from grounding.prediction.answers import GroundedPhrase, Instance
 from grounding.prediction.exports import Labelled, write_coco, write_jsonl, write_yolo
 from tests.support import command, own_data, read_json, refusal
@@ -84,7 +86,7 @@ def photos(scenes, tmp_path):
     return folder
 
 
-def test_a_folder_gives_every_output_and_its_labels_train(run, cache, photos, tmp_path):
+def test_a_folder_gives_every_output_and_its_labels_train(run, cache, photos, tmp_path, monkeypatch):
     asked = ["predict", photos, "[a circle] above [a square]", "--checkpoint", run / "checkpoints/best.ckpt"]
     outputs = [
         "--coco",
@@ -107,10 +109,16 @@ def test_a_folder_gives_every_output_and_its_labels_train(run, cache, photos, tm
         "train", *own_data(cache, "jsonl", tmp_path, "regions=shapes", "test=false"), f"output_dir={tmp_path}/run"
     )
 
+    monkeypatch.setattr(
+        Grounder,
+        "presence",
+        property(lambda _: lambda batch: torch.zeros(len(batch.captions)), lambda *_: None),
+        raising=False,
+    )
     assert (
         len(
             command(
-                *asked, "--coco", tmp_path / "none.json", "--pictures", photos / "drawn", "--present", 1
+                *asked, "--coco", tmp_path / "none.json", "--pictures", photos / "drawn", "--present", 0.6
             ).splitlines()
         )
         == 3
@@ -127,6 +135,8 @@ def test_one_bad_line_costs_only_that_line(run, photos):
         ("val-0.jpg", "[\u200b]"),
         ("val-0.jpg", ["circle", "square"]),
         ("gone.jpg", "[a]"),
+        ("x" * 5000, "[a]"),
+        ("a\0.jpg", "[a]"),
         ("val-0.jpg", "[a \ud800]"),
         ("val-2.jpg", "[a circle]"),
     ]
@@ -144,10 +154,10 @@ def test_one_bad_line_costs_only_that_line(run, photos):
     with (
         mock.patch.object(sys, "argv", list(map(str, arguments))),
         contextlib.redirect_stdout(io.StringIO()) as output,
-        pytest.raises(SystemExit, match="5 of 7 questions failed"),
+        pytest.raises(SystemExit, match="7 of 9 questions failed"),
     ):
         main()
     printed = list(map(json.loads, output.getvalue().splitlines()))
-    assert [len(line.get("phrases", [])) for line in printed] == [0, 0, 0, 2, 0, 0, 1]
+    assert [len(line.get("phrases", [])) for line in printed] == [0, 0, 0, 2, 0, 0, 0, 0, 1]
     assert all(f"line {number}" in line["error"] for number, line in enumerate(printed, 1) if "phrases" not in line)
     assert len(read_json(photos / "coco.json")["images"]) == 2

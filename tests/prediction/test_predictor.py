@@ -219,3 +219,13 @@ def test_the_predictor_is_quiet(shipped, scene):
     shipped.predict(scene, "a circle")  # A download may show its progress.
     result = script("-c", f"import grounding; grounding.Predictor().predict({str(scene)!r}, 'a circle')")
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+def test_a_phrase_pinned_as_absent_leaves_the_chain(small, scene):
+    gone, left = small.predict(scene, "[a red circle] above [a square]", pins={0: None})
+    (alone,) = small.predict(scene, " a red circle  above [a square]")
+    assert (
+        gone.present == 0
+        and left.box == pytest.approx(alone.box, abs=0.02)
+        and left.probability == pytest.approx(alone.probability)
+    )

@@ -7,11 +7,12 @@ import shutil
 
 import pytest
 import torch
+from transformers import AutoModel, AutoTokenizer
 
 from grounding.runs.checkpoint import read_checkpoint
 from grounding.runs.folder import RunFolder
 from grounding.runs.writing import SCORE, progress_of, writing
-from tests.support import command, own_data, read_json, refusal
+from tests.support import SMALL_BERT, command, own_data, read_json, refusal
 
 
 class Killed(BaseException):
@@ -130,3 +131,13 @@ def test_a_run_does_not_go_on_with_other_data(cache, scenes, tmp_path):
     (moved / "val.txt").write_text("val-0")
     assert "val data is not what" in refusal("train", f"resume={tmp_path}/run", "trainer.max_epochs=3")
     assert torch.load(tmp_path / "run/checkpoints/last.ckpt")["epoch"] == 1 and (tmp_path / "run/metrics.json").exists()
+
+
+def test_a_run_goes_on_with_a_copy_of_its_encoder_and_not_with_another(finished, tmp_path):
+    model = AutoModel.from_pretrained(SMALL_BERT)
+    for part in (model, AutoTokenizer.from_pretrained(SMALL_BERT)):
+        part.save_pretrained(tmp_path / "bert")
+    arguments = ["train", f"resume={finished.path}", f"encoder.name={tmp_path}/bert", "logger.mode=disabled"]
+    assert "Results on test" in command(*arguments)
+    AutoModel.from_config(model.config).save_pretrained(tmp_path / "bert")
+    assert "encoder or the regions are not those" in refusal(*arguments)

@@ -63,6 +63,8 @@ def test_early_stopping_ends_a_run_for_good(tiny, tmp_path, monitor):
     output = command("train", *tiny, *never_better, "trainer.max_epochs=9", f"output_dir={tmp_path}")
     assert "Epoch 3" in output and "Epoch 4" not in output
     assert "Epoch" not in command("train", f"resume={tmp_path}")
+    output = command("train", f"resume={tmp_path}", "+callbacks.early_stopping.patience=4")
+    assert "Epoch 5" in output and "Epoch 6" not in output
 
 
 def test_trainer_callbacks_a_model_checkpoint_and_the_profiler(tiny, tmp_path):
@@ -220,3 +222,23 @@ def test_an_ensembles_members_differ_train_alone_and_answer_together(tiny):
     )
     alone = [GroundingModule(module.card, member).losses(item)["total"] for member in (first, second)]
     torch.testing.assert_close(module.losses(item)["total"], sum(alone) / 2)
+
+
+def test_what_is_named_beside_init_is_used_or_refused(run, tiny, tmp_path):
+    init = f"init={run}/checkpoints/best.ckpt"
+    assert compose_settings(init, "targets=hard").model.labels == "hard"
+    assert ready(*tiny, init, "model.chain=false")[0].model.transitions is None
+    assert "cannot change a model that exists" in refusal("train", init, "experiment=hl")
+    assert "leave model.members" in refusal("train", init, "model.members=2", f"cache_dir={tmp_path}/cache")
+    assert "cannot read google/owlvit-base-patch16" in refusal(
+        "evaluate", "checkpoint=shipped", "regions=owlvit_b16", f"data.root={tmp_path}"
+    )
+    assert compose_settings("init=shipped", "model.labels=hard").targets.model_extra == {}
+
+
+def test_an_evaluation_of_the_training_split_scores_its_own_captions(tiny, tmp_path):
+    command("train", *tiny, "compose.captions=4", "test=false", f"output_dir={tmp_path}/run")
+    command(
+        "evaluate", f"checkpoint={tmp_path}/run/checkpoints/best.ckpt", "split=train", f"output_dir={tmp_path}/train"
+    )
+    assert read_json(tmp_path / "train/metrics.json")["train"]["phrases"] == 32 * 8

@@ -71,6 +71,8 @@ class Mdetr(FolderReader):
         has_usual = any(f"_{self.usual_name}_" in path.name for path in every)
         name = self.name or (self.usual_name if has_usual else None)
         found = named(name) if name else [path for path in every if path.name.endswith(f"_{split}.json")]
+        if not found and not self.name and not self.expressions:
+            found = [path for path in every if path.name.endswith(f"_{split}.json") and "_ref" not in path.name]
         if len(found) > 1:
             raise GroundingError(
                 f"Both {found[0]} and {found[1]} could be the split. Choose with data.name or --name, "

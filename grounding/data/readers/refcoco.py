@@ -11,8 +11,8 @@ from grounding.io.files import validated
 from grounding.io.images import SUFFIXES, image_id
 from grounding.structures.records import Photo, PhotoCollector
 
-# COCO's own twelve digits belong to the file name. A shorter number after them counts the image's expressions.
-_EXPRESSION_NUMBER = re.compile(r"_\d{1,11}$")
+# A number after COCO's own twelve digits counts the image's expressions.
+_EXPRESSION_NUMBER = re.compile(r"(?<=\d{12})_\d+$")
 
 
 class _Sentence(BaseModel):

@@ -41,6 +41,11 @@ class KeepBestAndLast(Checkpoint):
     def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint[PROGRESS] = self.progress._asdict()
 
+    def on_load_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        # EarlyStopping would restore its old patience over the one that the settings now give.
+        for callback in trainer.early_stopping_callbacks:
+            checkpoint.get("callbacks", {}).get(callback.state_key, {})["patience"] = callback.patience
+
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
         assert isinstance(module, GroundingModule)
         if trainer.state.fn != "fit" or trainer.sanity_checking:

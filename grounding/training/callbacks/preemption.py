@@ -30,7 +30,7 @@ def _requeue() -> str:
         subprocess.run(["scontrol", "requeue", job], check=True)
     except (OSError, subprocess.CalledProcessError) as error:
         return f"Job {job} could not be requeued ({error})."
-    return f"Job {job} is requeued, and goes on by itself."
+    return f"Job {job} is requeued, and goes on if its output_dir is the same."
 
 
 @contextmanager
