@@ -11,7 +11,7 @@ from grounding.io import limits
 from grounding.prediction.marks import check_typed, read_marks
 from grounding.regions.colours import COLOURS
 from grounding.structures.records import Caption, Phrase, Span
-from grounding.structures.words import DETERMINERS, last_word, split_description, words_of
+from grounding.structures.words import DETERMINERS, is_participle, last_word, split_description, words_of
 
 Typed = str | Sequence[str]
 FindPhrases = Callable[[Sequence[str]], list[list[Span]]]
@@ -99,9 +99,7 @@ def _as_list(text: str, items: Sequence[Span], find: FindPhrases) -> list[Chain]
     found = list(map(_with_colours_joined, texts, find(texts)))
     labels = list(map(_is_one_phrase, texts, found))
     # In "a man, smiling" the second item is no thing.
-    goes_on = words_of(texts[0])[0] in DETERMINERS and any(
-        words_of(one)[0].endswith("ing") for one, spans in zip(texts, found, strict=True) if not spans
-    )
+    goes_on = words_of(texts[0])[0] in DETERMINERS and any(is_participle(words_of(one)[0]) for one in texts[1:])
     if goes_on or 2 * sum(labels) <= len(labels):
         return None
     return [

@@ -33,6 +33,10 @@ def last_word(phrase: str) -> str:
     return words[-1] if words else phrase
 
 
+def is_participle(word: str) -> bool:
+    return word.endswith("ing") and word not in _NOUNS_IN_ING
+
+
 def split_description(phrase: str) -> tuple[str, str]:
     """The thing itself, and what is said of it afterwards.
 
@@ -48,8 +52,7 @@ def split_description(phrase: str) -> tuple[str, str]:
         leads_on = index + 1 < len(words) and (
             words[index + 1] in DETERMINERS or words[index + 1] in _OPENS_DESCRIPTION
         )
-        participle = words[index].endswith("ing") and words[index] not in _NOUNS_IN_ING and leads_on
-        return words[index] in _OPENS_DESCRIPTION or participle
+        return words[index] in _OPENS_DESCRIPTION or (is_participle(words[index]) and leads_on)
 
     for start in range(1, len(words) - 1):
         if words[start - 1] not in DETERMINERS and is_link(start):
