@@ -20,3 +20,5 @@ encoder:
 
 trainer:
   max_epochs: 5
+  # Sides and sizes improve to the end, which val cannot see, so the final weights are kept.
+  check_val_every_n_epoch: 5

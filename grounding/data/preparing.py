@@ -70,7 +70,7 @@ class Preparer:
                 "candidates",
                 _CANDIDATE_VERSION,
                 store,
-                ranker.rule if ranker.rule.colours else ranker.rule[:5],
+                ranker.rule,
                 ranker.head_words,
             )
 

@@ -63,7 +63,7 @@ class Page:
     def _lay_out(self) -> None:
         self.view = gr.State(View())
         gr.Markdown("# Phrase grounding\nAdd photos, say what to find, correct the boxes, and save them as labels.")
-        with gr.Row(equal_height=True):
+        with gr.Row():
             self.caption = gr.Textbox(
                 placeholder="A man in a red hat throws a ball to his dog    or    dog, ball, person",
                 label="Caption or labels", show_label=False, container=False, scale=6, min_width=240, elem_id="caption",
@@ -73,15 +73,6 @@ class Page:
         with gr.Row():
             with gr.Column(scale=3, min_width=300):
                 self.photo = gr.Image(show_label=False, interactive=False, buttons=[], format="jpeg", elem_id="photo")
-                self.photos = gr.Gallery(
-                    show_label=False,
-                    allow_preview=False,
-                    interactive=False,
-                    buttons=[],
-                    format="jpeg",
-                    elem_id="photos",
-                )
-                self.upload = gr.File(show_label=False, file_count="multiple", height=130, elem_id="upload")
             with gr.Column(scale=2, min_width=280):
                 info = "Choose one. To correct it, click two corners in the photo, or one of the boxes below."
                 self.phrases = gr.Radio([], label="Phrases", info=info, elem_id="phrases")
@@ -101,6 +92,15 @@ class Page:
                     self.save = gr.Button("Save and go on", variant="primary", min_width=140)
                     self.unsave = gr.Button("Unsave", min_width=100)
                 self.files = gr.File(label="Your labels", file_count="multiple", interactive=False, elem_id="files")
+        self.photos = gr.Gallery(
+            show_label=False,
+            allow_preview=False,
+            interactive=False,
+            buttons=[],
+            format="jpeg",
+            elem_id="photos",
+        )
+        self.upload = gr.File(show_label=False, file_count="multiple", height=130, elem_id="upload")
         with gr.Accordion("Why these boxes?", open=False) as self.why:
             self.explanation = gr.Image(
                 show_label=False, interactive=False, buttons=[], format="png", elem_id="explanation"
