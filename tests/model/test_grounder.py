@@ -3,7 +3,7 @@ import torch
 
 from grounding import GroundingError
 from grounding.crf import reference
-from grounding.data.collating import collate, collate_labelled
+from grounding.data.collating import collate, collate_labelled, match_gold
 from grounding.data.encoding import EncodedPhoto, encode_text
 from grounding.data.listing import chained
 from grounding.model.answering import FREE, Decoding, answer
@@ -15,6 +15,7 @@ from grounding.model.phrases import context_spans
 from grounding.model.standardised import StandardisedLinear, calibrate
 from grounding.model.targets import HardTargets, SoftTargets, targets_for
 from grounding.model.text import Bert, TextEncoder
+from grounding.model.transitions import Transitions
 from grounding.regions.candidates import CandidateRule, choose_candidates, every_region
 from grounding.regions.cues import CUES
 from grounding.regions.store import Regions
@@ -286,3 +287,48 @@ def test_an_untrained_network_scores_as_the_detector_and_each_cue_has_a_name(exa
     assert named["has_description"] == 1 and candidates.cues[0, -1, CUES.index("is_whole_image")] == 1
     learnt = (model(collate([one])).emissions - candidates.cues[:, :, 0])[candidates.mask]
     torch.testing.assert_close(learnt, learnt[:1].expand_as(learnt))
+
+
+def test_regression_is_smooth_l1_at_its_beta(example):
+    batch, gold = trainable(example("a man", [("a man", ((2, 2, 52, 52),))], regions=1))
+    offsets = torch.full((1, 1, 4), 0.2)
+    losses = [SoftLabelLoss(1, beta).regression(batch, offsets, gold.iou, gold.boxes).item() for beta in (0.1, 1)]
+    assert losses == pytest.approx([0.2 - 0.05, 0.2**2 / 2], abs=1e-5)
+
+
+def test_tau_is_indexed_previous_next_and_reads_each_phrases_own_candidates(example):
+    batch = collate([example("a man with a dog", [("a man", HIT), ("a dog", HIT)], regions=5)])
+    batch = batch._replace(candidates=batch.candidates._replace(boxes=torch.tensor([THINGS, THINGS[::-1]])))
+    torch.manual_seed(0)
+    layer, fused = Transitions(3, 0, 4), torch.randn(2, 5, 3)
+    torch.nn.init.normal_(layer.weights.bias)
+
+    def tau(boxes, fused):
+        changed = batch._replace(candidates=batch.candidates._replace(boxes=boxes))
+        return layer(changed, fused, torch.zeros(1, 0), batch.edges())[0]
+
+    boxes = batch.candidates.boxes
+    for phrase in (0, 1):
+        moved, restyled = boxes.clone(), fused.clone()
+        moved[phrase, 2] += 0.05
+        restyled[phrase, 2] += 1
+        for changed in (tau(moved, fused), tau(boxes, restyled)):
+            assert (changed != tau(boxes, fused)).nonzero()[:, phrase].tolist() == [2] * 5
+
+
+def test_a_group_looks_like_both_of_its_members(example):
+    batch = collate([one := example("two men", [("two men", HIT)], regions=3)])
+    members = torch.tensor([[[0, 0], [1, 1], [0, 1]]])
+    first, second, group = network(one).regions(batch._replace(candidates=batch.candidates._replace(members=members)))[
+        0
+    ]
+    torch.testing.assert_close(group, (first + second) / 2)
+
+
+def test_padding_is_never_a_target_or_an_answer_and_a_near_miss_is_not_trained(example):
+    one = example("a man or a pin", [("a man", ((2, 2, 52, 52),)), ("a pin", ((2, 2, 52, 22),))], regions=1)
+    assert trainable(one)[1].iou.tolist() == [[pytest.approx(1)]]
+    padded = one.candidates._replace(mask=torch.zeros_like(one.candidates.mask))
+    assert not match_gold([one.photo], padded, "merged").iou.any()
+    both = collate([one, example("a cat", [("a cat", HIT)], regions=3)])
+    assert network(one)(both).emissions[0, 1:].isneginf().all()

@@ -113,6 +113,11 @@ def test_the_rates_warm_up_and_fall_and_each_epoch_has_its_own_order(tiny, tmp_p
     assert all(step["training"] for step in Watch.steps)
 
 
+def test_each_seed_has_its_own_order(tiny):
+    first, second = (list(ready(*tiny, f"seed={seed}")[1].train_dataloader().sampler) for seed in (0, 1))
+    assert first != second and sorted(first) == sorted(second)
+
+
 def test_the_optimiser_and_the_loss_get_their_settings(tiny):
     settings = [
         "optimizer.weight_decay=0.3",
