@@ -8,6 +8,7 @@ import torch
 import yaml
 
 from grounding import Predictor
+from grounding.demo.workspace import Workspace
 from grounding.model.chunker import Chunker, encode_words
 from grounding.model.text import TextEncoder
 from grounding.regions.extraction import extract_missing, locate_images
@@ -86,3 +87,11 @@ def test_every_key_of_a_stored_run_is_still_an_override(stored):
     found = compose_settings("data=flickr30k", *(f"{key}={json.dumps(value)}" for key, value in keys.items())).flat()
     assert {key for key, value in keys.items() if found[key] != value} == {"data.root", "cache_dir"}, "now absolute"
     assert found["regions._target_"].endswith("ShapeExtractor")
+
+
+def test_the_pages_folder_opens_and_gives_the_labels_that_it_gave(tmp_path):
+    workspace = Workspace(shutil.copytree(REPOSITORY / "tests/fixtures/version-2/labels", tmp_path / "labels"))
+    before = [path.read_text() for path in workspace.label_files]
+    assert workspace.question("val-0.jpg").pins == {0: (1, 2, 30, 40), 1: None}
+    workspace.set_saved("val-0.jpg", True)
+    assert [path.read_text() for path in workspace.label_files] == before

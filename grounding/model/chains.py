@@ -12,18 +12,14 @@ class Chains:
 
     def __init__(self, batch: Batch, scores: Scores) -> None:
         self.places = (batch.captions, batch.positions())
-        self.lengths = torch.bincount(batch.captions, minlength=len(batch.text.counts))
-        self.shape = (len(self.lengths), int(self.lengths.max()))
-        self.transitions = scores.transitions
-        if scores.transitions is not None:
+        lengths = torch.bincount(batch.captions, minlength=len(batch.text.counts))
+        self.shape = (len(lengths), int(lengths.max()))
+        transitions = scores.transitions
+        if transitions is not None:
             edges = batch.edges()
-            padded = scores.transitions.new_zeros(self.shape[0], self.shape[1] - 1, *scores.transitions.shape[1:])
-            self.transitions = padded.index_put_((self.places[0][edges], self.places[1][edges]), scores.transitions)
-        self.crf = self.with_emissions(scores.emissions)
-
-    def with_emissions(self, emissions: Tensor) -> ChainCRF:
-        """The CRF of the same τ and these [P, K] ε."""
-        return ChainCRF(self.pad(emissions), self.transitions, lengths=self.lengths)
+            padded = transitions.new_zeros(self.shape[0], self.shape[1] - 1, *transitions.shape[1:])
+            transitions = padded.index_put_((self.places[0][edges], self.places[1][edges]), transitions)
+        self.crf = ChainCRF(self.pad(scores.emissions), transitions, lengths=lengths)
 
     def pad(self, packed: Tensor) -> Tensor:
         return packed.new_zeros(*self.shape, *packed.shape[1:]).index_put_(self.places, packed)

@@ -24,28 +24,23 @@ class SoftLabelLoss:
 
     Args:
         regression_beta: the offset error at which smooth L1 turns from square to linear.
-        set_share: how much of the KL is replaced by −log p(every phrase gets a candidate that hits).
     """
 
-    def __init__(self, regression_weight: float, regression_beta: float, set_share: float = 0.0) -> None:
-        self.regression_weight, self.regression_beta, self.set_share = regression_weight, regression_beta, set_share
+    def __init__(self, regression_weight: float, regression_beta: float) -> None:
+        self.regression_weight, self.regression_beta = regression_weight, regression_beta
 
     def __call__(self, batch: Batch, scores: Scores, gold: Gold, targets: Tensor) -> dict[str, Tensor]:
-        labels = self.labels(batch, scores, gold, targets)
+        labels = self.labels(batch, scores, targets)
         regression = self.regression(batch, scores.offsets, gold.iou, gold.boxes)
         terms = {"labels": labels, "regression": regression}
         if scores.instances is not None:
             terms["instances"] = self.instances(batch, scores, gold)
         return {"total": labels + self.regression_weight * regression + terms.get("instances", 0), **terms}
 
-    def labels(self, batch: Batch, scores: Scores, gold: Gold, targets: Tensor) -> Tensor:
+    def labels(self, batch: Batch, scores: Scores, targets: Tensor) -> Tensor:
         """A mean over the phrases."""
         chains = Chains(batch, scores)
-        loss = soft_label_loss(chains.crf, chains.pad(targets))
-        if self.set_share:
-            hitting = chains.with_emissions(scores.emissions.masked_fill(gold.iou < HIT_IOU, -float("inf")))
-            loss = loss.lerp(chains.crf.log_partition() - hitting.log_partition(), self.set_share)
-        return loss.sum() / len(targets)
+        return soft_label_loss(chains.crf, chains.pad(targets)).sum() / len(targets)
 
     def regression(self, batch: Batch, offsets: Tensor | None, iou: Tensor, boxes: Tensor) -> Tensor:
         """A mean over the candidates that hit their gold `boxes`."""

@@ -164,16 +164,12 @@ def test_regression_aims_at_the_offsets_that_turn_a_candidate_into_its_gold_box(
     assert decode(batch, scores, "viterbi", voting=False)[0].boxes[0] == pytest.approx([0, 0, 0.6, 0.45], abs=0.005)
 
 
-def test_the_loss_is_its_weighted_terms_and_the_set_share_is_the_likelihood_of_any_hit(example):
+def test_the_loss_is_its_weighted_terms(example):
     batch, gold = trainable(one := example("a man with a dog", [("a man", HIT), ("a dog", HIT)], regions=30))
     scores, q = network(one)(batch), SoftTargets()(gold.iou)
     terms = SoftLabelLoss(3, 1)(batch, scores, gold, q)
     torch.testing.assert_close(terms["total"], terms["labels"] + 3 * terms["regression"] + terms["instances"])
     torch.testing.assert_close(terms["labels"], reference.soft_label_loss(scores.emissions, scores.transitions, q) / 2)
-    pairs = (scores.emissions[0, :, None] + scores.transitions[0] + scores.emissions[1]).flatten().softmax(0)
-    hit = pairs @ ((gold.iou[0, :, None] >= 0.5) & (gold.iou[1] >= 0.5)).flatten().float()
-    mixed = SoftLabelLoss(3, 1, set_share=0.25)(batch, scores, gold, q)["labels"]
-    torch.testing.assert_close(mixed, 0.75 * terms["labels"] - 0.25 * hit.log() / 2)
 
 
 def test_a_target_rule_is_checked_and_kept_off_the_padding():
