@@ -1,45 +1,43 @@
 """What fixing one box does for the rest of its caption."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
+from grounding.data.collating import collate
 from grounding.evaluation.recall import hits
-from grounding.io.images import read_size
-from grounding.prediction.answers import GroundedPhrase
-from grounding.prediction.predictor import Predictor
-from grounding.structures.boxes import enclosing
-from grounding.structures.records import Caption, Photo, Phrase
+from grounding.model.answering import answer
+from grounding.model.decoding import Ranking
+from grounding.prediction.pins import with_pins
+from grounding.runs.checkpoint import Checkpoint
+from grounding.runs.parts import decoding_of
+from grounding.runs.settings import Settings
+from grounding.structures.records import Photo
+from grounding.training import GroundingDataModule
 
 
-def _marked(caption: Caption) -> str:
-    text = caption.text
-    for start, end in (phrase.span for phrase in reversed(caption.boxed)):
-        text = f"{text[:start]}[{text[start:end]}]{text[end:]}"
-    return text
+def _hits(photo: Photo, rankings: Sequence[Ranking]) -> list[bool]:
+    return hits(photo.phrases, [one.in_pixels(photo.width, photo.height).boxes for one in rankings], "merged")[1]
 
 
-def _hits(gold: Sequence[Phrase], found: Sequence[GroundedPhrase]) -> list[bool]:
-    return hits(gold, [[phrase.box] for phrase in found], "merged")[1]
-
-
-def effect(photos: Sequence[Photo], images: Path) -> Iterator[str]:
-    """In each caption with a wrong phrase, the first such is pinned to its gold box."""
-    predictor, others = Predictor(), []
-    for photo in photos:
-        path = images / photo.file
-        scales = [own / annotated for own, annotated in zip(read_size(path), (photo.width, photo.height), strict=True)]
-        for caption in (caption for caption in photo.captions if len(caption.boxed) > 1):
-            merged = (
-                [x * scale for x, scale in zip(enclosing(one.boxes), scales * 2, strict=True)] for one in caption.boxed
-            )
-            gold = [Phrase((0, 0), (enclosing([box]),)) for box in merged]
-            if all(before := _hits(gold, predictor.predict(path, _marked(caption)))):
-                continue
-            wrong = before.index(False)
-            after = _hits(gold, predictor.predict(path, _marked(caption), {wrong: gold[wrong].boxes[0]}))
-            others += [pair for index, pair in enumerate(zip(before, after, strict=True)) if index != wrong]
-    free, pinned = (100 * sum(column) / len(others) for column in zip(*others, strict=True))
+def effect(checkpoint: Checkpoint, settings: Settings) -> Iterator[str]:
+    """In each caption of val that has a wrong phrase, the first such is pinned to its gold box."""
+    data = GroundingDataModule(settings, ["val"], checkpoint.card)
+    data.prepare()
+    split, stored = data.splits["val"], data.splits["val"].preparer.regions
+    network, decoding, others = checkpoint.card.build(checkpoint.weights).eval(), decoding_of(settings), []
+    for encoded in map(split.__getitem__, range(len(split))):
+        photo, batch = encoded.photo, collate([encoded])
+        before, captions = _hits(photo, answer(network, batch, decoding)), batch.captions.tolist()
+        wrong = {captions[row]: row for row in reversed(range(len(before))) if not before[row]}
+        if not wrong:
+            continue
+        pins = {row: photo.phrases[row].accepted("merged")[0] for row in wrong.values()}
+        pinned, columns = with_pins(
+            encoded, stored.store.regions(stored.keys[photo.id], photo.width, photo.height), pins
+        )
+        after = _hits(photo, answer(network, collate([pinned]), decoding, columns))
+        others += [(before[row], after[row]) for row, own in enumerate(captions) if wrong.get(own, row) != row]
+    free, pinned_share = (100 * sum(column) / len(others) for column in zip(*others, strict=True))
     yield (
-        f"Merged-box Recall@1 of the {len(others):,} other phrases: {free:.1f}, and {pinned:.1f} with the pin; "
+        f"Merged-box Recall@1 of the {len(others):,} other phrases: {free:.1f}, and {pinned_share:.1f} with the pin; "
         f"{others.count((False, True))} mended and {others.count((True, False))} spoilt"
     )

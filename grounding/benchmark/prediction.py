@@ -19,9 +19,9 @@ def _seconds(work: Callable[..., object], *arguments: object) -> float:
     return perf_counter() - start
 
 
-def speed(photos: Sequence[Photo], images: Path) -> Iterator[str]:
+def speed(checkpoint: str, photos: Sequence[Photo], images: Path) -> Iterator[str]:
     """On each photo's own captions, unmarked, so that the chunker runs too. The first photo loads the models."""
-    predictor, times = Predictor(), []
+    predictor, times = Predictor(checkpoint), []
     for photo in photos:
         path, first, second = images / photo.file, photo.captions[0].text, photo.captions[-1].text
         questions = [(first,), (second,), (second, {0: (10, 10, 100, 100)})]
@@ -32,10 +32,10 @@ def speed(photos: Sequence[Photo], images: Path) -> Iterator[str]:
     yield f"A pin: {pin:.0f} ms, 1/{first_time / pin:.0f} of the first"
 
 
-def memory(photo: Path) -> Iterator[str]:
+def memory(checkpoint: str, photo: Path) -> Iterator[str]:
     import psutil
 
-    predictor, sizes = Predictor(), []
+    predictor, sizes = Predictor(checkpoint), []
     captions = (f"[a dog {number}]" for number in itertools.count())
     for done in range(_CAPTIONS_A_CALL, _CAPTIONS + 1, _CAPTIONS_A_CALL):
         predictor.predict_many(photo, list(itertools.islice(captions, _CAPTIONS_A_CALL)))

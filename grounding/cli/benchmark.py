@@ -21,6 +21,7 @@ def main() -> None:
     parser.add_argument("--splits", type=Path, help="the split lists of a subset to train on")
     parser.add_argument("--scratch", type=Path, help="a folder for the 45 GB that scale writes")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides, as train.py takes them")
+    parser.add_argument("--checkpoint", default="shipped", help="the model for prediction, pins and memory")
     arguments = parser.parse_args()
     possible = _PARTS[: 2 if not arguments.root else -1 if not arguments.scratch else None]
     for part in arguments.parts:
@@ -38,6 +39,7 @@ def main() -> None:
 
 def _run(part: str, arguments: argparse.Namespace) -> Iterator[str]:
     from grounding.benchmark import crf, extraction, pins, prediction, scale, training
+    from grounding.runs.checkpoint import checkpoint_path, load_checkpoint
     from grounding.runs.configuration import compose_settings
     from grounding.runs.parts import build_reader
 
@@ -47,16 +49,19 @@ def _run(part: str, arguments: argparse.Namespace) -> Iterator[str]:
         raise GroundingError('Measuring memory needs psutil: pip install -e ".[benchmark]"')
     folders = [f"data.root='{arguments.root}'", f"data.splits='{arguments.splits or arguments.root}'"]
     overrides = ["data=flickr30k", *folders, *arguments.set]
+    if part == "pins":
+        start = compose_settings(*overrides, f"init='{arguments.checkpoint}'")
+        return pins.effect(load_checkpoint(checkpoint_path(arguments.checkpoint)), start)
     settings = compose_settings(*overrides)
     if part in ("training", "scale"):
         return (
             training.speed(overrides) if part == "training" else scale.measure(overrides, settings, arguments.scratch)
         )
     reader = build_reader(settings)
-    if part == "pins":
-        return pins.effect(reader.read("val"), reader.images)
     photos = reader.read("val")[:_PHOTOS]
     paths = [reader.images / photo.file for photo in photos]
     if part == "extraction":
         return extraction.speed(settings.regions.model, paths)
-    return prediction.speed(photos, reader.images) if part == "prediction" else prediction.memory(paths[0])
+    if part == "prediction":
+        return prediction.speed(arguments.checkpoint, photos, reader.images)
+    return prediction.memory(arguments.checkpoint, paths[0])

@@ -49,6 +49,7 @@ def with_pins(encoded: EncodedPhoto, regions: Regions, pins: Mapping[int, Box | 
     count = encoded.candidates.mask.shape[1]
     candidates, columns = widened(encoded.candidates, count + 1), torch.full((len(encoded.text.spans),), FREE)
     frame = torch.tensor((encoded.photo.width, encoded.photo.height) * 2)
+    features = [encoded.features]
     for row, pixels in pins.items():
         if pixels is None:
             columns[row] = ABSENT
@@ -56,6 +57,7 @@ def with_pins(encoded: EncodedPhoto, regions: Regions, pins: Mapping[int, Box | 
         box = torch.tensor([pixels]) / frame
         nearest = (iou(box, candidates.boxes[row])[0] + candidates.mask[row]).argmax()
         candidates.cues[row, count] = candidates.cues[row, nearest]
-        candidates.members[row, count] = iou(box, regions.boxes)[0].argmax()
+        candidates.members[row, count] = sum(map(len, features))
+        features.append(regions.features[iou(box, regions.boxes).argmax(1)])
         candidates.boxes[row, count], candidates.mask[row, count], columns[row] = box[0], True, count
-    return encoded._replace(candidates=candidates), columns
+    return encoded._replace(features=torch.cat(features), candidates=candidates), columns

@@ -182,7 +182,7 @@ class Predictor:
                     candidates = with_colours(candidates, seen.colours, photo.phrase_texts)
             else:
                 candidates = every_region(seen.regions, len(text.spans))
-            encoded = EncodedPhoto(photo, text, seen.regions.features, candidates)
+            encoded = EncodedPhoto(photo, text, *used_regions(seen.regions.features, candidates))
             self._card.check_sizes(encoded.sizes)
             self._encoded[key] = encoded
         return self._encoded[key]
@@ -201,7 +201,7 @@ class Predictor:
                 encoded, columns = with_pins(encoded, seen.regions, own)
                 columns = columns.to(self._device)
             parts_encoded.append(encoded)
-            batch = collate([EncodedPhoto(*encoded[:2], *used_regions(encoded.features, encoded.candidates))])
+            batch = collate([encoded])
             rankings += answer(
                 self._network, batch.to(self._device), parts.decoding_of(self._settings), columns, explain
             )
