@@ -34,6 +34,11 @@ Look = tuple[str, str]
 class Scenes(Flickr30k):
     """The reader of the scenes, which it draws into the cache first. `scenes` counts each split's images."""
 
+    note = (
+        "The data is synthetic: drawn shapes, each with a look-alike that only the caption's relation rules out. "
+        "Its scores say nothing about photos."
+    )
+
     def __init__(
         self, scenes: Mapping[str, int], cache_dir: Path, images: str | None = None, splits: str | None = None
     ) -> None:

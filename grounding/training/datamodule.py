@@ -76,6 +76,8 @@ class GroundingDataModule(LightningDataModule):
     def prepare(self, device: torch.device | str = "cpu", processes: Processes = ONE_PROCESS) -> None:
         """Unlike in `prepare_data`, all the processes share this work."""
         settings = self.settings
+        if note := getattr(self.reader, "note", None):
+            log.info(note)
         listings = {name: self._list(name) for name in self.names}
         encoder = TextEncoder(settings.encoder.name, device, settings.encoder.bf16)
         if (

@@ -13,7 +13,7 @@ IMAGE_FOLDER = "flickr30k-images"
 
 
 class Reader(Protocol):
-    """A data set. It may also have the `collection`, `test_splits` and `stamp` of `FolderReader`."""
+    """A data set. It may also have a `note` to print, and `FolderReader`'s `collection`, `test_splits` and `stamp`."""
 
     @property
     def images(self) -> Path:
