@@ -80,7 +80,7 @@ class ChainCRF:
         if chain.transitions is None:
             marginals = chain.zero_padding(normalise(chain.emissions)[0])
         else:
-            marginals = backward(chain, forward(chain, chain.emissions))
+            marginals = backward(forward(chain, chain.emissions))
         return marginals[:, : self.shape[1]] if self.holes is None else self.holes.opened(marginals, 0)
 
     @full_precision
@@ -92,7 +92,7 @@ class ChainCRF:
             pairs = marginals[:, :-1, :, None] * marginals[:, 1:, None, :]
         else:
             passed = forward(chain, chain.emissions)
-            shares = backward(chain, passed)[:, 1:] / torch.stack(list(passed.totals), 1)
+            shares = backward(passed)[:, 1:] / torch.stack(list(passed.totals), 1)
             pairs = torch.stack(list(passed.weights), 1) * shares[:, :, None, :]
         return pairs if self.holes is None else self.holes.opened_edges(pairs)
 
@@ -103,8 +103,8 @@ class ChainCRF:
         if chain.transitions is None:
             return _entropy(self.marginals(), 2).sum(1)
         passed = forward(chain, chain.emissions)
-        marginals = backward(chain, passed)
-        entropy = _entropy(passed.final, 1)
+        marginals = backward(passed)
+        entropy = _entropy(passed.final.sum(1), 1)
         for edge, weights in enumerate(passed.weights):
             given_next = weights / passed.totals[edge][:, None, :]
             entropy = entropy + (_entropy(given_next, 1) * marginals[:, edge + 1]).sum(1)
@@ -141,7 +141,7 @@ class ChainCRF:
         if chain.transitions is None:
             return self._padded(draw(normalise(chain.emissions)[0][:, None].expand(-1, n, -1, -1)))
         passed = forward(chain, chain.emissions)
-        labels = [draw(passed.final[:, None].expand(-1, n, -1))]
+        labels = [draw(passed.final.sum(1, keepdim=True).expand(-1, n, -1))]
         for edge, weights in reversed(list(enumerate(passed.weights))):
             previous = draw(column(weights, labels[-1]))
             labels.append(torch.where(chain.active[:, edge + 1, None], previous, labels[-1]))

@@ -25,7 +25,7 @@ class Forward(NamedTuple):
 
     Attributes:
         log_partition: [B].
-        final: [B, K], the marginal of each chain's last position, and zero for an empty chain.
+        final: [B, T, K], the marginal at each chain's last position, and zero elsewhere.
         weights: a [B, K, K] for each edge.
         totals: a [B, K] for each edge.
     """
@@ -94,11 +94,13 @@ def _plain(chain: Potentials, emissions: Tensor, buffers: Sequence[Tensor | None
     # Underflow takes at most K * tiny from a total, which is nothing beside one above this margin.
     margin = torch.finfo(alphas.dtype).tiny ** 0.5
     smallest, largest = all_totals.aminmax()
-    final = alphas[chain.last].exp2_()
-    total = final.sum(1, keepdim=True)
-    log_partition = chain.zero_padding(levels).sum(1).add_(total.log()).squeeze(1)
+    final = alphas.exp2_().where(chain.ends, 0)
+    total = final.sum((1, 2))
+    if chain.may_be_empty:
+        total.masked_fill_(~chain.active[:, 0], 1)
+    log_partition = chain.zero_padding(levels).sum((1, 2)).add_(total.log())
     if margin < smallest.item() and largest.item() < 1 / margin and math.isfinite(sum(log_partition.tolist())):
-        return Forward(log_partition, final.div_(total), weights, totals)
+        return Forward(log_partition, final.div_(total.view(-1, 1, 1)), weights, totals)
     return None
 
 
@@ -113,9 +115,11 @@ def _shifted(chain: Potentials, emissions: Tensor, buffers: Sequence[Tensor | No
         alpha = totals[-1].log() + peak + own
         levels.append(_finite(alpha.detach().amax(1, keepdim=True)))
         alphas.append(alpha - levels[-1])
-    final, log_total = normalise(torch.stack(alphas, 1)[chain.last])
+    final, log_total = normalise(torch.stack(alphas, 1).where(chain.ends, -torch.inf).flatten(1))
+    if chain.may_be_empty:
+        log_total = log_total.where(chain.active[:, 0], 0)
     log_partition = chain.zero_padding(torch.cat(levels, 1)).sum(1) + log_total
-    return Forward(log_partition, final, weights, totals)
+    return Forward(log_partition, final.view_as(emissions), weights, totals)
 
 
 def forward(chain: Potentials, emissions: Tensor, buffer: Tensor | None = None) -> Forward:
@@ -124,25 +128,17 @@ def forward(chain: Potentials, emissions: Tensor, buffer: Tensor | None = None) 
     α is lowered by its maximum, its level, which keeps its digits on long chains.
     """
     buffers = [None] * (emissions.shape[1] - 1) if buffer is None else buffer.unbind(1)
-    passed = _plain(chain, emissions, buffers) or _shifted(chain, emissions, buffers)
-    if chain.lengths is None or not chain.may_be_empty:
-        return passed
-    started = chain.steps[:, 0]
-    return passed._replace(
-        log_partition=passed.log_partition.where(started[:, 0], 0), final=passed.final.where(started, 0)
-    )
+    return _plain(chain, emissions, buffers) or _shifted(chain, emissions, buffers)
 
 
-def backward(chain: Potentials, passed: Forward, overwrite: bool = False) -> Tensor:
-    """[B, T, K] marginals, zero in padding. With `overwrite`, each edge's weights become p(previous, next)."""
+def backward(passed: Forward, overwrite: bool = False) -> Tensor:
+    """[B, T, K] marginals, zero in padding. With `overwrite`, `final` becomes them, and the weights those of pairs."""
     # A shorter chain carries zeros until it enters, at its own last position.
-    marginals = passed.final.new_zeros(chain.given.shape)
-    marginals[chain.last] = passed.final
-    steps = list(marginals.unbind(1))
+    steps = list(passed.final.unbind(1))
     for edge, weights in reversed(list(enumerate(passed.weights))):
         shares = (steps[edge + 1] / passed.totals[edge]).unsqueeze(1)
         if overwrite:
             steps[edge].add_(weights.mul_(shares).sum(2))
         else:
             steps[edge] = steps[edge] + torch.bmm(shares, weights.mT)[:, 0]
-    return marginals if overwrite else torch.stack(steps, 1)
+    return passed.final if overwrite else torch.stack(steps, 1)

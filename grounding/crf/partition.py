@@ -51,7 +51,7 @@ class _Partition(torch.autograd.Function):
         pairwise, passed = ctx.work or _buffered_forward(ctx.chain, ctx.chain.emissions)
         ctx.work = None
         # The pass is linear in where it starts, so one small product scales both gradients.
-        unary = backward(ctx.chain, passed._replace(final=passed.final * upstream.unsqueeze(1)), overwrite=True)
+        unary = backward(passed._replace(final=passed.final * upstream.view(-1, 1, 1)), overwrite=True)
         if targets is not None:
             unary.addcmul_(targets, upstream.view(-1, 1, 1), value=-1)
             ctx.pairs.subtract_from(pairwise, upstream)

@@ -26,7 +26,7 @@ class Potentials:
         shared: the [K, K] that `transitions` repeats, if it does.
         may_be_empty: False if it is known that no length is 0.
         steps: [B, T, 1], True within each chain's length.
-        last: the index of each chain's final position in a [B, T, ...]. For an empty chain it means nothing.
+        ends: [B, T, 1] or [T, 1], True at each chain's last position.
     """
 
     given: Tensor
@@ -39,12 +39,12 @@ class Potentials:
     def __post_init__(self) -> None:
         chains, positions, _ = self.given.shape
         self._unused_rows: tuple[Tensor, ...] = ()
-        self.last: tuple[Tensor | slice, Tensor | int] = (slice(None), -1)
+        counts = torch.arange(1, positions + 1, device=self.given.device).unsqueeze(1)
         if self.lengths is None:
-            self.steps = self.given.new_ones(chains, positions, 1, dtype=torch.bool)
+            self.steps, self.ends = self.given.new_ones(chains, positions, 1, dtype=torch.bool), counts == positions
         else:
-            self.steps = torch.arange(positions, device=self.given.device).unsqueeze(1) < self.lengths[:, None, None]
-            self.last = (torch.arange(chains, device=self.given.device), self.lengths - 1)
+            lengths = self.lengths.view(-1, 1, 1)
+            self.steps, self.ends = counts <= lengths, counts == lengths
 
     @property
     def padded(self) -> bool:
@@ -135,7 +135,7 @@ def checked(emissions: Tensor, transitions: Tensor | None, lengths: Tensor | Non
     chains, positions, count = emissions.shape
     double = emissions.dtype == torch.float64 or (transitions is not None and transitions.dtype == torch.float64)
     dtype, device = torch.float64 if double else torch.float32, emissions.device
-    emissions, shared, may_be_empty = emissions.to(dtype), None, True
+    emissions, shared, may_be_empty = emissions.to(dtype), None, positions == 0
     if transitions is not None:
         transitions = transitions.to(dtype)
         if transitions.dim() == 2:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 _FEW_LABELS = 8
+# A τ with fewer entries stays in the processor's cache, where a pass over it costs less than finding its rows.
+_LARGE = 2**19
 
 
 class DensePairs(NamedTuple):
@@ -44,7 +46,7 @@ def target_pairs(targets: Tensor, transitions: Tensor) -> DensePairs | SparsePai
     """Sparse where that saves passes over τ. Finding the rows would stall an accelerator."""
     previous, following = targets[:, :-1], targets[:, 1:]
     chains, edges, count = previous.shape
-    if targets.is_cpu and transitions.is_contiguous():
+    if targets.is_cpu and transitions.numel() >= _LARGE and transitions.is_contiguous():
         flat = previous.flatten()
         (rows,) = flat.nonzero(as_tuple=True)
         if 0 < rows.shape[0] <= _FEW_LABELS * chains * edges:

@@ -1,12 +1,13 @@
 import itertools
 import math
 from collections import Counter
+from unittest import mock
 
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from grounding.crf import ChainCRF, soft_label_loss
+from grounding.crf import ChainCRF, soft_label_loss, target_pairs
 from tests.crf.problems import problems
 
 
@@ -72,9 +73,10 @@ def test_samples_follow_the_distribution(problem):
 
 
 @settings(max_examples=300)
-@given(problems())
-def test_loss_is_the_kl_and_its_gradient_is_p_less_q(problem):
-    losses = soft_label_loss(problem.crf, problem.targets)
+@given(problems(), st.booleans())
+def test_loss_is_the_kl_and_its_gradient_is_p_less_q(problem, sparse):
+    with mock.patch.object(target_pairs, "_LARGE", 0 if sparse else math.inf):
+        losses = soft_label_loss(problem.crf, problem.targets)
     targets = problem.targets.tolist()
     expected = [truth.kl_from(q) for truth, q in zip(problem.truths, targets, strict=True)]
     assert losses.tolist() == problem.near(expected)

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torchcrf import CRF
 
-from grounding.crf import ChainCRF, reference, soft_label_loss
+from grounding.crf import ChainCRF, reference, soft_label_loss, target_pairs
 
 
 @pytest.fixture
@@ -137,7 +137,8 @@ def test_large_scores_that_cancel_cost_no_digits(size):
 
 
 @pytest.mark.parametrize("good", [2, 12], ids=["sparse", "dense"])
-def test_few_and_many_good_labels_agree_with_autograd(good):
+def test_few_and_many_good_labels_agree_with_autograd(good, monkeypatch):
+    monkeypatch.setattr(target_pairs, "_LARGE", 0)
     torch.manual_seed(0)
     scores = [torch.randn(*shape, dtype=torch.float64, requires_grad=True) for shape in ((2, 3, 12), (2, 2, 12, 12))]
     weights = torch.rand(2, 3, 12, dtype=torch.float64)
