@@ -3,25 +3,21 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from grounding.errors import GroundingError
 from grounding.io import limits
+from grounding.prediction.lists import FindPhrases, as_list, stretches
 from grounding.prediction.marks import check_typed, read_marks
 from grounding.regions.colours import COLOURS
 from grounding.structures.records import Caption, Phrase, Span
-from grounding.structures.words import DETERMINERS, is_participle, last_word, split_description, words_of
+from grounding.structures.words import DETERMINERS, last_word, words_of
 
 Typed = str | Sequence[str]
-FindPhrases = Callable[[Sequence[str]], list[list[Span]]]
 
-_SEPARATOR = re.compile(
-    r"[\n\r\t;|/、，；。•·]|,(?!\d{3})|(?<!\bSt)(?<!\b[MD]r)(?<!\bMrs)(?<!\bM[st])\.(?!\d)", re.IGNORECASE
-)
-# An item less its bullet, number, conjunction and quotes.
-_ITEM = re.compile(r"""(?:[\s*\-–+"'“‘]|\d+\)|\d+$|(?:and|or|&)\s)*(.*?)[\s"'”’]*""", re.IGNORECASE | re.DOTALL)
-_LONGEST_ITEM = 8
+# As Python and JSON write a list. Its brackets mark no phrase.
+_QUOTED_LIST = re.compile(r"""\s*\[\s*(["'“‘][^][]*["'”’],?)\s*\]\s*""")
 # These say where something is. Flickr30k Entities marks them as phrases, and so the chunker does.
 _PLACE = re.compile(
     r"(the |his |her |my )?((far|very|top|bottom|upper|lower)[ -])?"
@@ -71,42 +67,8 @@ def _with_colours_joined(text: str, spans: Sequence[Span]) -> list[Span]:
     return joined
 
 
-def _items(text: str, phrases: Sequence[Span]) -> list[Span]:
-    """The stretches between separators. A comma or a slash inside "a small, brown dog" separates nothing."""
-    whole = [(start, end) for start, end in phrases if text[start:end].lower().partition(" ")[0] in DETERMINERS]
-    cuts = [
-        match.start()
-        for match in _SEPARATOR.finditer(text)
-        if not (match[0] in ",/" and any(start < match.start() < end for start, end in whole))
-    ]
-    matches = (
-        _ITEM.fullmatch(text, start + 1, end) for start, end in zip([-1, *cuts], [*cuts, len(text)], strict=True)
-    )
-    return [match.span(1) for match in matches if match and words_of(match[1])]
-
-
-def _is_one_phrase(text: str, phrases: Sequence[Span]) -> bool:
-    """Whether it is a thing, perhaps with a description, and not a sentence or several things."""
-    thing = split_description(text)[0]
-    return len(words_of(thing)) <= 2 or (0, len(thing)) in phrases or (0, len(text)) in phrases
-
-
-def _as_list(text: str, items: Sequence[Span], find: FindPhrases) -> list[Chain] | None:
-    """A chain for each item, if most are plain labels and none is long."""
-    texts = [text[start:end] for start, end in items]
-    if len(items) < 2 or max(len(words_of(one)) for one in texts) > _LONGEST_ITEM:
-        return None
-    found = list(map(_with_colours_joined, texts, find(texts)))
-    labels = list(map(_is_one_phrase, texts, found))
-    # In "a man, smiling" the second item is no thing.
-    goes_on = words_of(texts[0])[0] in DETERMINERS and any(is_participle(words_of(one)[0]) for one in texts[1:])
-    if goes_on or 2 * sum(labels) <= len(labels):
-        return None
-    return [
-        chain
-        for (start, _), one, spans, is_label in zip(items, texts, found, labels, strict=True)
-        for chain in (_label(one, start) if is_label or not spans else _chain(one, _things(one, spans), start))
-    ]
+def _item(text: str, phrases: Sequence[Span], offset: int) -> list[Chain]:
+    return _chain(text, _things(text, phrases), offset) if phrases else _label(text, offset)
 
 
 def _warn_unless_english(text: str) -> None:
@@ -127,14 +89,19 @@ def read_typed(typed: Typed, find: FindPhrases) -> list[Chain]:
 
     text, marked = read_marks(typed)
     _warn_unless_english(text)
+    if _QUOTED_LIST.fullmatch(typed):
+        return [chain for start, end in stretches(text, []) for chain in _label(text[start:end], start)]
     if marked:
         return _chain(text, marked)
-    phrases = _with_colours_joined(text, find([text])[0])
-    items = _items(text, phrases)
-    if chains := _as_list(text, items, find):
-        return chains
+
+    def find_joined(texts: Sequence[str]) -> list[list[Span]]:
+        return list(map(_with_colours_joined, texts, find(texts)))
+
+    (phrases,) = find_joined([text])
+    if listed := as_list(text, phrases, find_joined):
+        return [chain for item in listed for chain in _item(text[slice(*item.span)], item.phrases, item.span[0])]
     limits.check_caption(text, len(phrases), "The caption")
-    words = words_of(text)
+    words, items = words_of(text), stretches(text, phrases)
     covered = [word for start, end in phrases for word in words_of(text[start:end])] == words
     # Three nouns in a row that the chunker parts are three things. Two may as well be "tennis ball".
     is_compound = covered and DETERMINERS.isdisjoint(words) and not len(phrases) == len(words) > 2

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 _WORD = re.compile(r"\w[\w-]*")
 
 DETERMINERS = frozenset("a an the this these those his her its their my your our some another every each all".split())
+NUMERALS = frozenset("one two three four five six seven eight nine ten several many".split())
 _OPENS_DESCRIPTION = frozenset(
     """in on at with without near nearest behind under underneath beneath beside next by above below over between from
     inside outside to towards toward against atop around that who whose which dressed closest farthest furthest
@@ -33,6 +34,11 @@ def last_word(phrase: str) -> str:
     return words[-1] if words else phrase
 
 
+def is_link(word: str) -> bool:
+    """Whether it leads from a thing to what is said of it, as "in" and "wearing" do."""
+    return word in _OPENS_DESCRIPTION
+
+
 def is_participle(word: str) -> bool:
     return word.endswith("ing") and word not in _NOUNS_IN_ING
 
@@ -48,15 +54,15 @@ def split_description(phrase: str) -> tuple[str, str]:
     found = list(_WORD.finditer(phrase))
     words = [match[0].lower() for match in found]
 
-    def is_link(index: int) -> bool:
+    def links(index: int) -> bool:
         leads_on = index + 1 < len(words) and (
             words[index + 1] in DETERMINERS or words[index + 1] in _OPENS_DESCRIPTION
         )
         return words[index] in _OPENS_DESCRIPTION or (is_participle(words[index]) and leads_on)
 
     for start in range(1, len(words) - 1):
-        if words[start - 1] not in DETERMINERS and is_link(start):
-            rest = next((index for index in range(start, len(words)) if not is_link(index)), start)
+        if words[start - 1] not in DETERMINERS and links(start):
+            rest = next((index for index in range(start, len(words)) if not links(index)), start)
             return phrase[: found[start - 1].end()], phrase[found[rest].start() :]
     return phrase, ""
 

@@ -33,6 +33,11 @@ def read(shipped):
         "1. {}\n2. {}\n3. {}",
         '"{}", "{}", "{}"',
         "{}\t{}\t{}",
+        "1. {} 2. {} 3. {}",
+        '["{}", "{}", "{}"]',
+        "detect {}, {}, {}",
+        "Labels: {}, {}, {}",
+        "Can you show me {}, {}, and {}?",
     ],
 )
 @pytest.mark.parametrize(
@@ -41,6 +46,37 @@ def read(shipped):
 )
 def test_a_list_gives_a_chain_for_each_label(read, form, labels):
     assert read(form.format(*labels)) == [[label] for label in labels]
+
+
+@pytest.mark.parametrize(
+    ("typed", "labels"),
+    [
+        ("dog, collar and red ball", ["dog", "collar", "red ball"]),
+        ("traffic light, fire hydrant or stop sign", ["traffic light", "fire hydrant", "stop sign"]),
+        ("a dog, a ball, dining table", ["a dog", "a ball", "dining table"]),
+        ("stop sign, frying pan", ["stop sign", "frying pan"]),
+        ("cat, black and white dog", ["cat", "black and white dog"]),
+        ("U.S. flag, dog", ["U.S. flag", "dog"]),
+    ],
+)
+def test_a_label_stays_whole(read, typed, labels):
+    assert read(typed) == [[label] for label in labels]
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "Two dogs, one black and one white, play in the snow.",
+        "A dog, dressed in pink, jumps into a pool",
+        "A man with short, brown hair",
+        "two small, brown dogs",
+        "Two men, one with glasses",
+        "The vendors are selling flowers, wine and jam",
+        "Woman on a train, reading.",
+    ],
+)
+def test_commas_do_not_make_a_sentence_a_list(read, typed):
+    assert len(read(typed)) == 1
 
 
 @pytest.mark.filterwarnings("ignore:.*is read as one phrase")
