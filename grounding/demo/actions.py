@@ -20,12 +20,18 @@ _CROP_SIDE = 160
 
 @dataclass(frozen=True)
 class View:
-    """What one browser tab is looking at. `corner` is the first click of a box, in the photo's pixels."""
+    """What one browser tab is looking at.
+
+    Attributes:
+        corner: the first click of a box, in the photo's pixels.
+        failed: the last action was refused, so whatever was typed stays in the text box.
+    """
 
     photo: str | None = None
     phrase: int = 0
     corner: tuple[float, float] | None = None
     message: str = ""
+    failed: bool = False
 
 
 class Actions:
@@ -44,7 +50,7 @@ class Actions:
                 added.append(self.workspace.add(Path(file)))
             except GroundingError as error:
                 problems.append(str(error))
-        view = self.show(view, added[0], caption) if added else view
+        view = self.show(view, min(added), caption) if added else view
         return replace(view, message=" ".join(problems))
 
     def show(self, view: View, name: str, caption: str) -> View:
@@ -54,11 +60,10 @@ class Actions:
         return View(name)
 
     def ask(self, view: View, caption: str) -> View:
-        self.workspace.ask(view.photo, caption, self.predictor)
-        found = self._question(view).phrases
-        return View(
-            view.photo, message="" if found else "No phrase was found. Mark them, as in: [a man] feeds [his dog]"
-        )
+        recalled = self.workspace.ask(view.photo, caption, self.predictor)
+        if not self._question(view).phrases:
+            return View(view.photo, message="No phrase was found. Mark them, as in: [a man] feeds [his dog]")
+        return View(view.photo, message="What you saved or corrected is shown as you left it." if recalled else "")
 
     def choose_phrase(self, view: View, index: int) -> View:
         return View(view.photo, index)

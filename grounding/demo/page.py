@@ -91,6 +91,7 @@ class Page:
                 with gr.Row():
                     self.save = gr.Button("Save and go on", variant="primary", min_width=140)
                     self.unsave = gr.Button("Unsave", min_width=100)
+                self.earlier = gr.Radio([], label="Also saved for this photo", visible=False, elem_id="earlier")
                 self.files = gr.File(label="Your labels", file_count="multiple", interactive=False, elem_id="files")
         self.photos = gr.Gallery(
             show_label=False,
@@ -122,6 +123,7 @@ class Page:
         self._on([self.blocks.load], actions.start)
         self._on([self.upload.upload], actions.upload, self.upload, self.caption)
         self._on([self.find.click, self.caption.submit], actions.ask, self.caption)
+        self._on([self.earlier.input], actions.ask, self.earlier)
         self._on([self.photos.select], choose_photo, self.caption)
         self._on([self.phrases.input], actions.choose_phrase, self.phrases)
         self._on([self.photo.select], click, self.adding)
@@ -147,9 +149,10 @@ class Page:
                 with warnings.catch_warnings(record=True, action="always", category=UserWarning) as warned:
                     view = action(view, *values)
             except GroundingError as error:
-                return replace(view, corner=None, message=str(error))
+                return replace(view, corner=None, message=str(error), failed=True)
             return replace(
                 view,
+                failed=False,
                 message=" ".join([view.message, *(str(one.message) for one in warned if one.category is UserWarning)]),
             )
 
@@ -161,6 +164,7 @@ class Page:
             self.upload,
             self.phrases,
             self.choices,
+            self.earlier,
             self.files,
         ]
         # One at a time, since they share a predictor and a folder.
@@ -192,14 +196,16 @@ class Page:
             (_thumbnail(path, *stamp(path)), "✓ " * bool(workspace.saved(path.name)) + path.name) for path in paths
         ]
         rows, files = _phrase_rows(question), [str(path) for path in workspace.label_files if path.exists()]
+        earlier = [one.caption for one in workspace.saved(str(view.photo)) if one is not question]
         return (
             html.escape(message),
-            question.caption if question and not message.strip() else gr.skip(),
+            question.caption if question and not view.failed else gr.skip(),
             gr.update(value=picture, visible=picture is not None),
             gr.update(value=photos, selected_index=None, visible=bool(photos)),
             None,
             gr.update(choices=rows, value=view.phrase if view.phrase < len(rows) else None),
             gr.update(value=crops, selected_index=None, visible=bool(crops)),
+            gr.update(choices=earlier, value=None, visible=bool(earlier)),
             gr.update(value=files, visible=bool(files)),
             explanation,
         )

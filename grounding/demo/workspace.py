@@ -42,6 +42,17 @@ class Question(BaseModel):
     def pins(self) -> dict[int, Box | None]:
         return {phrase: enclosing(boxes) if boxes else None for phrase, boxes in self.corrected.items()}
 
+    def take_labels(self, other: "Question") -> None:
+        """A label has one answer in a photo, whichever list it stands in. This takes those of `other`."""
+        theirs = {phrase.text.lower(): index for index, phrase in enumerate(other.phrases) if phrase.is_label}
+        for index, phrase in enumerate(self.phrases):
+            if phrase.is_label and (twin := theirs.get(phrase.text.lower())) is not None:
+                self.phrases[index] = dataclasses.replace(other.phrases[twin], text=phrase.text, span=phrase.span)
+                self.corrections = [
+                    *(one for one in self.corrections if one.phrase != index),
+                    *(Correction(phrase=index, boxes=one.boxes) for one in other.corrections if one.phrase == twin),
+                ]
+
 
 class _Stored(BaseModel):
     format_version: int = FORMAT_VERSION
@@ -94,14 +105,19 @@ class Workspace:
     def saved(self, name: str) -> list[Question]:
         return [question for question in self._stored.questions.get(name, []) if question.saved]
 
-    def ask(self, name: str | None, caption: str, predictor: Predictor) -> None:
-        """A question that was asked before comes back with its corrections."""
+    def ask(self, name: str | None, caption: str, predictor: Predictor) -> bool:
+        """What was saved or corrected comes back as it was, and the model answers the rest. True if any came back."""
         path, earlier = self.path(name), self._stored.questions.get(str(name), [])
-        known = next((question for question in earlier if question.caption == caption), None)
-        asked = known or Question(caption=caption, phrases=predictor.predict(path, caption))
-        kept = [one for one in earlier if one is not known and (one.saved or one.corrections)]
-        self._stored.questions[str(name)] = [*kept, asked]
+        kept = [one for one in earlier if one.saved or one.corrections]
+        fresh = None
+        if (asked := next((one for one in kept if one.caption == caption), None)) is None:
+            fresh = predictor.predict(path, caption)
+            asked = Question(caption=caption, phrases=list(fresh))
+            for saved in self.saved(str(name)):
+                asked.take_labels(saved)
+        self._stored.questions[str(name)] = [*(one for one in kept if one is not asked), asked]
         self._write()
+        return asked.phrases != fresh
 
     def correct(self, name: str, corrections: Sequence[Correction], predictor: Predictor) -> None:
         """Answer the question in view again, with these corrections in place of its own."""
@@ -114,13 +130,25 @@ class Workspace:
         for index, boxes in question.corrected.items():
             if boxes:
                 phrases[index] = dataclasses.replace(phrases[index], instances=[Instance(box, 1.0) for box in boxes])
-        question.phrases = phrases
+        # Labels are independent, so those that no correction touches stay as they were shown.
+        touched = {*question.corrected, *self._asked(name).corrected}
+        question.phrases = [
+            shown if shown.is_label and index not in touched else new
+            for index, (shown, new) in enumerate(zip(question.phrases, phrases, strict=True))
+        ]
         self._stored.questions[name][-1] = question
+        self._share_labels(name)
         self._write(labels=question.saved)
 
     def set_saved(self, name: str | None, saved: bool) -> None:
         self._asked(name).saved = saved
+        self._share_labels(str(name))
         self._write(labels=True)
+
+    def _share_labels(self, name: str) -> None:
+        if (latest := self._asked(name)).saved:
+            for earlier in self.saved(name)[:-1]:
+                earlier.take_labels(latest)
 
     def _asked(self, name: str | None) -> Question:
         if (question := self.question(name)) is None or not question.phrases:

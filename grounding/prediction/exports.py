@@ -139,4 +139,5 @@ def write_jsonl(answers: Sequence[Labelled], path: Path, mark_absent: bool = Fal
             captions.append((re.sub(r"[\[\]]", " ", str(one.caption)), in_sentence))
         size = dict(zip(("width", "height"), one.size, strict=True))
         lines += [json.dumps({"image": image, **size, "caption": text, "phrases": own}) for text, own in captions]
-    write_whole(path, "".join(line + "\n" for line in lines))
+    # A label that stands in two lists is one example.
+    write_whole(path, "".join(line + "\n" for line in dict.fromkeys(lines)))

@@ -118,6 +118,14 @@ def test_from_photos_to_corrected_labels_that_survive_a_restart_and_train(page, 
         page.goto(address)
         expect(rows.first).to_contain_text("2 boxes")
         expect(page.locator("#photos")).to_contain_text("✓ a & 'b'.jpg")
+        typed = page.locator("#caption input, #caption textarea")
+        typed.fill("[a square]")
+        page.get_by_role("button", name="Find").click()
+        expect(rows).to_have_count(1)
+        page.locator("#earlier label").click()
+        expect(rows.first).to_contain_text("2 boxes")
+        expect(typed).to_have_value(CAPTION)
+        expect(page.locator(".toast-body")).to_have_count(0)
     assert page.outside == []
 
     marked, _ = COCO(folder / "coco.json").anns.values()
