@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 
 from grounding.cli.console import console
 from grounding.cli.data_flags import add_data_flags, annotations_for
@@ -19,7 +20,7 @@ def main() -> None:
     with console():
         from grounding.evaluation import tables
         from grounding.evaluation.intervals import interval, resampled_recalls, tally_of
-        from grounding.evaluation.predictions import read_predictions
+        from grounding.evaluation.predictions import protocol_note, read_predictions
         from grounding.evaluation.recall import PROTOCOLS, boxed_phrases, score, type_counts
 
         photos = annotations_for(arguments)
@@ -27,6 +28,8 @@ def main() -> None:
         results = score(phrases, dict.fromkeys(PROTOCOLS, ranked))
         (resampled,) = resampled_recalls([[tally_of(photos, ranked)]])
         intervals = dict(zip(PROTOCOLS, map(interval, resampled), strict=True))
+        if note := protocol_note(arguments.predictions):
+            print(note, file=sys.stderr)
         if arguments.json:
             print(json.dumps(results | {"intervals": intervals}, indent=1))
             return

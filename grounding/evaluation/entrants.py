@@ -9,7 +9,7 @@ import numpy as np
 
 from grounding.errors import GroundingError
 from grounding.evaluation.intervals import Tally, tally_of
-from grounding.evaluation.predictions import read_predictions
+from grounding.evaluation.predictions import protocol_note, read_predictions
 from grounding.evaluation.recall import PROTOCOLS
 from grounding.io.files import digest, read_json
 from grounding.runs.folder import RunFolder
@@ -23,12 +23,13 @@ _INCIDENTAL = re.compile(
 
 
 class Entrant(NamedTuple):
-    """`settings` is empty for a prediction file, and `data` is a digest of the gold boxes."""
+    """`settings` is empty for a prediction file. `data` and `training_data` are digests of the annotations."""
 
     path: Path
     settings: dict[str, str]
     data: str
     tally: Tally
+    training_data: str | None = None
 
 
 def find_entrants(paths: Sequence[Path]) -> list[Path]:
@@ -87,7 +88,8 @@ def _from_run(run: RunFolder, split: str) -> Entrant:
         photo["id"]: [(one["span"], np.array(one["gold"], float).tolist()) for one in own]
         for photo, own in zip(photos, by_image, strict=True)
     }
-    return Entrant(run.path, settings, digest(gold), Tally(np.array(list(map(len, by_image))), np.array(hits)))
+    tally = Tally(np.array(list(map(len, by_image))), np.array(hits))
+    return Entrant(run.path, settings, digest(gold), tally, run.read_provenance().get("data", {}).get("train"))
 
 
 def read_entrants(paths: Sequence[Path], split: str, photos: Sequence[Photo] | None = None) -> list[Entrant]:
@@ -124,17 +126,29 @@ def varying_keys(entrants: Sequence[Entrant]) -> list[str]:
     return varying
 
 
+def _trained_on_other_data(first: Entrant, second: Entrant) -> bool:
+    return len({first.training_data, second.training_data} - {None}) == 2
+
+
 def in_rows(entrants: Sequence[Entrant]) -> tuple[dict[str, list[Entrant]], list[str]]:
     """By the settings in which they differ, with notes on whatever was not pooled."""
     keys, rows = varying_keys(entrants), dict[str, list[Entrant]]()
     notes = ["The runs were made by different code, so those are not pooled."] if "code" in keys else []
     for entrant in entrants:
         differences = " ".join(f"{key}={entrant.settings.get(key)}" for key in keys)
-        row = rows.setdefault((differences or "all runs") if entrant.settings else str(entrant.path), [])
-        if twins := [other for other in row if other.settings["seed"] == entrant.settings["seed"]]:
-            notes.append(
-                f"{entrant.path} is a copy of {twins[0].path}, or has its settings and seed, so it is not pooled."
-            )
-        else:
-            row.append(entrant)
+        name = (differences or "all runs") if entrant.settings else str(entrant.path)
+        row = rows.get(name, [])
+        twin = next((other for other in row if other.settings["seed"] == entrant.settings["seed"]), None)
+        if other := next((other for other in row if _trained_on_other_data(entrant, other)), None):
+            notes.append(f"{entrant.path} was trained on other data than {other.path}, so they are not pooled.")
+            name = f"{differences} training data={entrant.training_data!s:.8}".strip()
+        elif twin and np.array_equal(twin.tally.hits, entrant.tally.hits):
+            notes.append(f"{entrant.path} is a copy of {twin.path}, or repeats it exactly, so it is not pooled.")
+            continue
+        elif twin:
+            notes.append(f"{entrant.path} has the settings and seed of {twin.path}, so they are not pooled.")
+            name = str(entrant.path)
+        if not entrant.settings and (note := protocol_note(entrant.path)):
+            notes.append(note)
+        rows.setdefault(name, []).append(entrant)
     return rows, notes

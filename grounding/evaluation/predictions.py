@@ -62,6 +62,14 @@ def read_predictions(path: Path, photos: Sequence[Photo]) -> list[list[Box]]:
     return ranked
 
 
+def protocol_note(path: Path) -> str | None:
+    """A run ranks boxes in its own way for each protocol, so one of its files gives just one of its figures."""
+    other = path.with_name(path.name.replace("_predictions.json", "_any_predictions.json"))
+    if other != path and other.is_file() and other.read_bytes() != path.read_bytes():
+        return f"{path} ranks boxes for the merged-box protocol. Its run's any-box figure comes from {other}."
+    return None
+
+
 def _check_frame(path: Path, photos: Sequence[Photo], ranked: Sequence[Sequence[Box]]) -> None:
     """Boxes in another form would simply score nothing."""
     boxes = [box for own in ranked for box in own]

@@ -11,7 +11,7 @@ from tests.support import command, read_json, refusal
 
 @pytest.fixture
 def fake(run, tmp_path):
-    def write(name, hits, seed=0, chain=True, code="abc"):
+    def write(name, hits, seed=0, chain=True, code="abc", data="same"):
         settings, folder = RunFolder(run).read_settings(), RunFolder(tmp_path / name)
         settings.seed, settings.model.chain = seed, chain
         verdicts = ["hit" if hit else "neither" for hit in hits]
@@ -20,7 +20,7 @@ def fake(run, tmp_path):
         folder.path.mkdir()
         folder.config.write_text(yaml.safe_dump({"format_version": 2, **settings.plain()}))
         folder.outcomes("val").write_text(json.dumps(photos))
-        folder.provenance.write_text(json.dumps({"starts": [{"code": code}]}))
+        folder.provenance.write_text(json.dumps({"starts": [{"code": code}], "data": {"train": data}}))
         folder.metrics.write_text("{}")
         return folder.path
 
@@ -66,6 +66,24 @@ def test_a_copy_and_a_run_of_other_code_are_not_pooled(fake, tmp_path):
     comparison = compared(original, fake("b", first(210), seed=1, code="def"))
     assert [row["name"] for row in comparison["settings"]] == ["code=abc", "code=def"]
     assert "different code" in command("compare", original, tmp_path / "b")
+
+
+def test_another_checkpoint_or_other_training_data_gets_a_row_of_its_own(fake):
+    edited = [fake(f"edited{seed}", first(220), seed, data="edited") for seed in (1, 2)]
+    comparison = compared(fake("best", first(200)), fake("last", first(190)), *edited)
+    assert [(len(row["runs"]), row["merged"]["mean"]) for row in comparison["settings"]] == [
+        (1, 0.5), (1, 0.475), (2, 0.55)
+    ]  # fmt: skip
+    assert "settings and seed" in comparison["notes"][0] and "other data" in comparison["notes"][1]
+
+
+def test_the_merged_box_file_points_to_the_any_box_one(run, scenes, tmp_path, capsys):
+    merged = shutil.copy(run / "val_predictions.json", tmp_path)
+    assert compared(run, merged)["notes"] == []
+    (tmp_path / "val_any_predictions.json").write_text("[]")
+    assert "val_any_predictions.json" in compared(run, merged)["notes"][0]
+    command("score", merged, "--root", scenes, "--split", "val")
+    assert "val_any_predictions.json" in capsys.readouterr().err
 
 
 def test_runs_on_other_images_are_not_paired(fake):
