@@ -91,11 +91,14 @@ class Patches(nn.Module):
         return functional.linear(patches, self.weight.flatten(1)).movedim(3, 1)
 
 
+def runs_on(device: torch.device) -> bool:
+    return device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
+
+
 @torch.no_grad()
 def quantise(vision_model: Any) -> None:
     """Replace the layers of an OWL-ViT's image encoder."""
-    on_cpu = next(vision_model.parameters()).device.type == "cpu"
-    if platform.machine().lower() not in ("x86_64", "amd64") or not on_cpu:
+    if not runs_on(next(vision_model.parameters()).device):
         raise GroundingError("regions.int8 runs on an x86 CPU only. Leave it off, or set trainer.accelerator=cpu.")
     if (activation := vision_model.config.hidden_act) != "quick_gelu":
         raise GroundingError(f"regions.int8 needs a detector with quick_gelu, not {activation}. Leave it off.")

@@ -13,6 +13,7 @@ from grounding.evaluation.predictions import write_predictions
 from grounding.evaluation.recall import PROTOCOLS, Results
 from grounding.evaluation.results import boxed_answers
 from grounding.io.files import write_json
+from grounding.regions import int8
 from grounding.runs.checkpoint import Checkpoint
 from grounding.runs.folder import RunFolder
 from grounding.runs.settings import Settings
@@ -28,11 +29,18 @@ def evaluate(
     checkpoint: Checkpoint, settings: Settings, split: str, output_dir: Path, in_sweep: bool = False
 ) -> dict[str, Results]:
     """Score a trained model on one split, under `settings`, which may name other data than it was trained on."""
+    folder = RunFolder(output_dir)
+    trainer = build_trainer(settings, folder.path, with_callbacks=False)
+    if (
+        checkpoint.card.settings.regions.int8
+        and settings.regions.int8
+        and not int8.runs_on(trainer.strategy.root_device)
+    ):
+        log.info("The model was trained with regions.int8, which needs an x86 CPU. Exact regions are used here.")
+        settings.regions.int8 = False
     data = GroundingDataModule(settings, [split], checkpoint.card)
     card = checkpoint.card._replace(settings=settings)
     module = GroundingModule(card, card.build(checkpoint.weights))
-    folder = RunFolder(output_dir)
-    trainer = build_trainer(settings, folder.path, with_callbacks=False)
     if in_sweep:
         check_one_process(trainer)
     if trainer.is_global_zero:
