@@ -27,13 +27,14 @@ def test_colours_are_as_a_viewer_shows_them(tmp_path, image, name, shown):
     assert read_image(tmp_path / name).getpixel((0, 0)) == pytest.approx(shown, abs=2)
 
 
-def test_exif_rotation_is_applied(tmp_path):
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+def test_exif_rotation_is_applied(tmp_path, suffix):
     image, exif = Image.new("RGB", (40, 20)), Image.Exif()
     image.paste("white", (0, 0, 20, 20))
     exif[0x0112] = 6
-    image.save(tmp_path / "turned.jpg", exif=exif)
-    upright = read_image(tmp_path / "turned.jpg")
-    assert upright.size == read_size(tmp_path / "turned.jpg") == (20, 40)
+    image.save(path := tmp_path / f"turned.{suffix}", exif=exif)
+    upright = read_image(path)
+    assert upright.size == read_size(path) == (20, 40)
     assert upright.getpixel((10, 5))[0] > 250 and upright.getpixel((10, 35))[0] < 5
 
 

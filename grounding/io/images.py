@@ -91,6 +91,9 @@ def read_image(source: Path | bytes) -> Image.Image:
 def read_size(path: Path) -> tuple[int, int]:
     """The upright width and height."""
     with _opened(path) as image:
+        if image.format == "TIFF":
+            # Pillow turns a TIFF itself, and its releases differ in when the size shows that.
+            return as_shown(image).size
         turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
         return (image.height, image.width) if turned else image.size
 
