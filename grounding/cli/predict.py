@@ -75,6 +75,18 @@ def _check_outputs(arguments: argparse.Namespace, requests: Sequence[Request]) -
         raise GroundingError(
             f"{arguments.yolo} already holds labels, whose class numbers may differ. Choose another folder."
         )
+    for flag in ("picture", "explain", "coco", "jsonl", "pictures", "yolo"):
+        if path := getattr(arguments, flag):
+            _check_writable(f"--{flag}", path, is_folder=flag in ("pictures", "yolo"))
+
+
+def _check_writable(flag: str, path: Path, is_folder: bool) -> None:
+    if path.is_dir() and not is_folder:
+        raise GroundingError(f"{flag} {path} is a folder. Name a file.")
+    folder = path.resolve() if is_folder else path.resolve().parent
+    nearest = next(one for one in (folder, *folder.parents) if one.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise GroundingError(f"{flag} {path} cannot be written: {nearest} is not a folder that you may write in.")
 
 
 def _write_outputs(arguments: argparse.Namespace, requests: Sequence[Request]) -> None:
@@ -128,9 +140,13 @@ def _predict_many(arguments: argparse.Namespace) -> None:
         requests = folder_requests(arguments.image, arguments.caption, outputs)
     _check_outputs(arguments, requests)
     done = []
-    for request in tqdm(answered(requests, predictor_for(arguments)), "Grounding", len(requests), unit="question"):
-        print(json.dumps(request.as_json()), flush=True)
-        done.append(request)
-    _write_outputs(arguments, [request for request in done if not request.error])
+    try:
+        for request in tqdm(answered(requests, predictor_for(arguments)), "Grounding", len(requests), unit="question"):
+            print(json.dumps(request.as_json()), flush=True)
+            done.append(request)
+    finally:
+        # Ctrl-C keeps what is answered so far.
+        if done:
+            _write_outputs(arguments, [request for request in done if not request.error])
     if errors := [request.error for request in done if request.error]:
         raise GroundingError(f"{len(errors)} of {len(done)} questions failed, and the rest are answered. {errors[0]}")

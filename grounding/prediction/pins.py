@@ -19,6 +19,8 @@ Pins = Mapping[int, Sequence[float] | None]
 
 def checked_boxes(boxes: Pins | None, phrases: int, size: tuple[int, int], name: str = "pins") -> dict[int, Box | None]:
     """By phrase number, each box clipped to the photo."""
+    if not isinstance(boxes, Mapping | None):
+        raise GroundingError(f"{name} must give a box by phrase number, as in {{0: (x1, y1, x2, y2)}}.")
     checked: dict[int, Box | None] = {}
     for index, box in (boxes or {}).items():
         if index not in range(phrases):

@@ -17,6 +17,7 @@ from grounding.data.readers import JsonLines
 from grounding.model import Grounder
 from grounding.prediction.answers import GroundedPhrase, Instance
 from grounding.prediction.exports import Labelled, write_coco, write_jsonl, write_yolo
+from grounding.prediction.requests import answered
 from tests.support import command, own_data, read_json, refusal
 
 ONE, TWO = (10, 20, 50, 80), (60, 5, 100, 45)
@@ -126,6 +127,20 @@ def test_a_folder_gives_every_output_and_its_labels_train(run, cache, photos, tm
     assert read_json(tmp_path / "none.json")["annotations"] == []
     for flag, target in (("--pictures", photos), ("--yolo", tmp_path / "yolo"), ("--coco", photos / "val-0.jpg")):
         assert "Choose another" in refusal(*asked, flag, target)
+
+
+def test_a_long_job_is_not_lost_to_ctrl_c_or_a_bad_output_path(run, photos, tmp_path, monkeypatch):
+    def interrupted(requests, predictor):
+        yield from answered(requests[:2], predictor)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("grounding.cli.predict.answered", interrupted)
+    asked = ["predict", photos, "[a circle]", "--checkpoint", run / "checkpoints/best.ckpt", "--coco"]
+    assert "is a folder" in refusal(*asked, tmp_path)
+    assert "cannot be written" in refusal(*asked, photos / "val-0.jpg/deep/coco.json")
+    with pytest.raises(SystemExit, match="Stopped"):
+        command(*asked, tmp_path / "coco.json")
+    assert len(read_json(tmp_path / "coco.json")["images"]) == 2
 
 
 def test_one_bad_line_costs_only_that_line(run, photos):

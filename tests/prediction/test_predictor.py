@@ -145,6 +145,7 @@ def test_the_others_are_decoded_by_exact_inference_given_a_pin(small, scene):
         ({2: (0, 0, 9, 9)}, "has 2 phrases"),
         ({0: (9, 9, 0, 0)}, "some area"),
         ({0: (1, 2, 3)}, "x1, y1"),
+        ([(0, 0, 9, 9)], "by phrase number"),
         ({0: (200, 200, 300, 300)}, "160 x 160"),
     ],
 )
