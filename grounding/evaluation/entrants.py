@@ -137,15 +137,14 @@ def in_rows(entrants: Sequence[Entrant]) -> tuple[dict[str, list[Entrant]], list
     for entrant in entrants:
         differences = " ".join(f"{key}={entrant.settings.get(key)}" for key in keys)
         name = (differences or "all runs") if entrant.settings else str(entrant.path)
-        row = rows.get(name, [])
-        twin = next((other for other in row if other.settings["seed"] == entrant.settings["seed"]), None)
-        if other := next((other for other in row if _trained_on_other_data(entrant, other)), None):
+        if other := next((one for one in rows.get(name, []) if _trained_on_other_data(entrant, one)), None):
             notes.append(f"{entrant.path} was trained on other data than {other.path}, so they are not pooled.")
             name = f"{differences} training data={entrant.training_data!s:.8}".strip()
-        elif twin and np.array_equal(twin.tally.hits, entrant.tally.hits):
+        twin = next((one for one in rows.get(name, []) if one.settings["seed"] == entrant.settings["seed"]), None)
+        if twin and np.array_equal(twin.tally.hits, entrant.tally.hits):
             notes.append(f"{entrant.path} is a copy of {twin.path}, or repeats it exactly, so it is not pooled.")
             continue
-        elif twin:
+        if twin:
             notes.append(f"{entrant.path} has the settings and seed of {twin.path}, so they are not pooled.")
             name = str(entrant.path)
         if not entrant.settings and (note := protocol_note(entrant.path)):

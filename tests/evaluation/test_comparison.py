@@ -77,6 +77,13 @@ def test_another_checkpoint_or_other_training_data_gets_a_row_of_its_own(fake):
     assert "settings and seed" in comparison["notes"][0] and "other data" in comparison["notes"][1]
 
 
+def test_a_copy_is_not_pooled_in_a_row_of_other_training_data(fake, tmp_path):
+    edited = fake("edited", first(220), data="edited")
+    comparison = compared(fake("original", first(200)), edited, shutil.copytree(edited, tmp_path / "copy"))
+    assert [len(row["runs"]) for row in comparison["settings"]] == [1, 1]
+    assert "is a copy of" in comparison["notes"][-1]
+
+
 def test_the_merged_box_file_points_to_the_any_box_one(run, scenes, tmp_path, capsys):
     merged = shutil.copy(run / "val_predictions.json", tmp_path)
     assert compared(run, merged)["notes"] == []
