@@ -22,6 +22,9 @@ from grounding.prediction.marks import read_marks
 from grounding.prediction.picture import draw
 from grounding.prediction.requests import Request, answered, folder_requests, read_requests
 
+_FILE_FLAGS = ("picture", "explain", "coco", "jsonl")
+_FOLDER_FLAGS = ("pictures", "yolo")
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -62,7 +65,7 @@ def _check_outputs(arguments: argparse.Namespace, requests: Sequence[Request]) -
     inputs = {
         Path(os.path.realpath(path)) for path in [arguments.batch, *(request.path for request in requests)] if path
     }
-    for flag in ("picture", "explain", "coco", "jsonl"):
+    for flag in _FILE_FLAGS:
         if (path := getattr(arguments, flag)) and path.resolve() in inputs:
             raise GroundingError(f"--{flag} {path} would overwrite the input. Choose another name.")
     folders = {"--pictures": arguments.pictures, "--yolo": arguments.yolo and arguments.yolo / "images"}
@@ -75,9 +78,9 @@ def _check_outputs(arguments: argparse.Namespace, requests: Sequence[Request]) -
         raise GroundingError(
             f"{arguments.yolo} already holds labels, whose class numbers may differ. Choose another folder."
         )
-    for flag in ("picture", "explain", "coco", "jsonl", "pictures", "yolo"):
+    for flag in (*_FILE_FLAGS, *_FOLDER_FLAGS):
         if path := getattr(arguments, flag):
-            _check_writable(f"--{flag}", path, is_folder=flag in ("pictures", "yolo"))
+            _check_writable(f"--{flag}", path, is_folder=flag in _FOLDER_FLAGS)
 
 
 def _check_writable(flag: str, path: Path, is_folder: bool) -> None:

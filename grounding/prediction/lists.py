@@ -113,9 +113,8 @@ def _reads_as_a_sentence(text: str, items: Sequence[Span], phrases: Sequence[Spa
     return False
 
 
-def as_list(text: str, phrases: Sequence[Span], find: FindPhrases) -> list[Item]:
-    """The items, or none for a sentence. `phrases` are those of the whole text."""
-    items = stretches(text, phrases)
+def as_list(text: str, items: Sequence[Span], phrases: Sequence[Span], find: FindPhrases) -> list[Item]:
+    """The list's entries, or none for a sentence. `items` are the whole text's stretches, and `phrases` its phrases."""
     if len(items) < 2:
         return []
     only_commas = all(_COMMA.fullmatch(text, end, start) for (_, end), (start, _) in pairwise(items))

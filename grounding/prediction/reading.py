@@ -98,10 +98,11 @@ def read_typed(typed: Typed, find: FindPhrases) -> list[Chain]:
         return list(map(_with_colours_joined, texts, find(texts)))
 
     (phrases,) = find_joined([text])
-    if listed := as_list(text, phrases, find_joined):
+    items = stretches(text, phrases)
+    if listed := as_list(text, items, phrases, find_joined):
         return [chain for item in listed for chain in _item(text[slice(*item.span)], item.phrases, item.span[0])]
     limits.check_caption(text, len(phrases), "The caption")
-    words, items = words_of(text), stretches(text, phrases)
+    words = words_of(text)
     covered = [word for start, end in phrases for word in words_of(text[start:end])] == words
     # Three nouns in a row that the chunker parts are three things. Two may as well be "tennis ball".
     is_compound = covered and DETERMINERS.isdisjoint(words) and not len(phrases) == len(words) > 2
