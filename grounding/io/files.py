@@ -89,7 +89,7 @@ def json_lines(path: Path, schema: type[Model]) -> Iterator[tuple[str, Model]]:
             yield place, validated(schema, parse_json(line, place), place)
 
 
-def write_whole(path: Path, content: bytes | memoryview | str) -> None:
+def write_whole(path: Path, content: bytes | str) -> None:
     """Write beside `path` and rename, so that no reader and no crash ever meets half a file."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
