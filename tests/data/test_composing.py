@@ -4,6 +4,7 @@ from collections import defaultdict
 import pytest
 
 from grounding.data.composing import Composer, wordings
+from grounding.data.composing.absence import Absence
 from grounding.data.composing.typed import typed_captions
 from grounding.data.composing.wordings import filled
 from grounding.structures.records import Caption, Photo, Phrase
@@ -31,8 +32,8 @@ def test_each_caption_has_the_box_that_its_words_mean(held_out):
         (r"second\b.*left|second\b.*right|middle|cent|between", (MIDDLE,)),
         ("left", (LEFT,)),
         ("right", (RIGHT,)),
-        ("small|tin|littl|least|lesser|short", (MIDDLE,)),
-        ("larg|big|huge|most space|great|tall|tower", (LEFT,)),
+        ("small|tin|littl|least|less|short", (MIDDLE,)),
+        ("larg|big|huge|massive|more of|most space|great|tall|tower", (LEFT,)),
         ("hat", (RIGHT,)),
     ]
     seen = defaultdict(int)
@@ -83,6 +84,21 @@ def test_a_phrase_is_absent_only_where_nothing_that_it_could_name_is_said():
         }
     assert {"dog", "puppy"} <= absent["lady"] | absent["bus"] | absent["boys"]
     assert absent["puppy"].isdisjoint({"dog", "puppy"}) and absent["lady"].isdisjoint({"boy", "boys", "bus"})
+
+
+def test_a_person_is_absent_where_nobody_is_though_dogs_imply_one():
+    walks = [photo(f"walk{n}", ("[A woman] walks [a dog]", (LEFT,), (RIGHT,))) for n in range(500)]
+    dog, crowd, boy = (photo(noun, (f"[A {noun}] waits", (LEFT,))) for noun in ("dog", "crowd", "boy"))
+    absence = Absence([*walks, dog, crowd, boy, photo("leash", ("[A dog] on [a leash]", (LEFT,), (HAT,)))])
+    assert [absence.holds("a woman", one) for one in (dog, boy, crowd)] == [True, True, False]
+    assert [absence.holds("a person", one) for one in (dog, boy, crowd)] == [True, False, False]
+    assert not Absence([*walks[:10], boy]).holds("a woman", boy), "too few photos to know that a boy is no woman"
+
+
+def test_a_slip_in_the_annotations_does_not_make_an_article_a_synonym():
+    photos = [photo(f"cat{n}", ("[A cat] sleeps", (LEFT,))) for n in range(30)]
+    slip = photo("slip", ("[A] bus stops", (LEFT,)), ("[A bus] stops", (LEFT,)))
+    assert Absence([*photos, slip]).holds("a bus", photos[0])
 
 
 def test_brackets_and_braces_in_a_users_words_stay_text():

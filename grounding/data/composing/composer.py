@@ -13,7 +13,7 @@ from grounding.structures.records import Caption, Photo, Phrase
 from grounding.structures.words import DETERMINERS
 
 # Raise it when the captions change: listings are cached under it.
-VERSION = 1
+VERSION = 2
 _TRIES = 30
 
 

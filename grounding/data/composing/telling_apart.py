@@ -22,6 +22,10 @@ def _nouns(noun: str) -> dict[str, str]:
     return {"noun": noun, "a_noun": with_article(noun), "nouns": plural(noun)}
 
 
+def _count(alike: Sequence[Thing]) -> str:
+    return NUMBERS.get(len(alike), "many")
+
+
 def _standing_out(alike: Sequence[Thing], width: float, height: float) -> dict[str, tuple[str, Thing]]:
     """For each way to single one out that leaves no doubt: its kind, and the thing."""
     found = {}
@@ -53,12 +57,20 @@ def by_place_or_size(noun: str, alike: Sequence[Thing], size: tuple[float, float
         adjectives, tails = wordings.SINGLING_OUT[way]
         return {f"{prefix}adjective": writer.pick(adjectives), f"{prefix}tail": writer.pick(tails)}
 
+    def templates(way: str, adjective: str) -> list[str]:
+        draw = writer.chance.random()
+        if draw < 0.25 and adjective.endswith(("er", "est", "most")):
+            return wordings.PICKED_FROM
+        return wordings.PLACE_FIRST if draw > 0.92 and way in ("left", "right") else wordings.SINGLED_OUT
+
     found = _standing_out(alike, *size)
     for way, (kind, thing) in found.items():
         # The four commonest requests are said twice.
         for _ in range(2 if way in ("left", "right", "small", "large") else 1):
+            said = words(way)
+            template = writer.pick(templates(way, said["adjective"]))
             yield writer.caption(
-                writer.pick(wordings.SINGLED_OUT), [_phrase(kind, thing)], **_nouns(noun), **words(way)
+                template, [_phrase(kind, thing)], side=way, count=_count(alike), **_nouns(noun), **said
             )
     if len(alike) == 2 and "left" in found:
         side, other = writer.chance.sample(["left", "right"], 2)
@@ -69,8 +81,7 @@ def by_place_or_size(noun: str, alike: Sequence[Thing], size: tuple[float, float
 
 def by_number(noun: str, alike: Sequence[Thing], writer: Writer) -> Iterator[Caption]:
     yield writer.caption(writer.pick(wordings.ONE), [_phrase("one of several", *alike, any_one=True)], **_nouns(noun))
-    count = NUMBERS.get(len(alike), "many")
-    yield writer.caption(writer.pick(wordings.ALL), [_phrase("all", *alike)], count=count, **_nouns(noun))
+    yield writer.caption(writer.pick(wordings.ALL), [_phrase("all", *alike)], count=_count(alike), **_nouns(noun))
 
 
 def by_belongings(noun: str, alike: Sequence[Thing], things: Sequence[Thing], writer: Writer) -> Iterator[Caption]:

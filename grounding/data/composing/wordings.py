@@ -9,12 +9,17 @@ HELD_OUT = "|"
 
 
 def _sides(side: str) -> tuple[list[str], list[str]]:
-    adjectives = f"{side}, {side}, {side}most, {side}most, {side}-hand, far {side}, {side} side, |, {side}-most"
+    adjectives = (
+        f"{side}, {side}, {side}, {side}most, {side}most, {side}most, {side}-hand, far {side}, {side} side, "
+        f"extreme {side}, |, {side}-most"
+    )
     tails = (
         f"on the {side}, on the {side}, to the {side}, at the {side}, on {side}, on the {side} side, "
         f"on the far {side}, furthest to the {side}, on the {side} of the picture, at the {side} edge of the photo, "
         f"first from the {side}, that is on the {side}, standing on the {side}, "
-        f"in the {side} half of the image, farthest {side}, "
+        f"in the {side} half of the image, farthest {side}, at {side}, further {side}, more to the {side}, "
+        f"closest to the {side} edge, in the {side} part of the frame, located on the {side} side of the photo, "
+        f"on our {side}, on the {side}, "
         f"|, toward the {side}-hand side, who is over to the {side}, seen at far {side}"
     )
     return adjectives.split(", "), tails.split(", ")
@@ -51,12 +56,15 @@ SINGLING_OUT = {
         "at the bottom, on the bottom, lower down, at the bottom of the picture, |, near the bottom",
     ),
     "large": _listed(
-        "larger, larger, largest, bigger, biggest, big, large, |, huge",
-        "that is larger, that looks biggest, that takes up the most space, |, of greater size",
+        "larger, larger, larger, largest, bigger, bigger, biggest, big, large, massive, bigger-looking, |, huge",
+        "that is larger, that looks biggest, that takes up the most space, which is the largest, who appears bigger, "
+        "that is bigger in size, that fills more of the picture, with the larger size, |, of greater size",
     ),
     "small": _listed(
-        "smaller, smaller, smallest, littlest, tiniest, small, tinier, |, tiny",
-        "that is smaller, that looks smallest, that takes up the least space, |, of lesser size",
+        "smaller, smaller, smaller, smallest, smallest, littlest, tiniest, small, littler, smaller-looking, |, tiny",
+        "that is smaller, that looks smallest, that takes up the least space, which is the smallest, "
+        "who appears smaller, that is smaller in size, that fills less of the picture, with the smaller size, "
+        "|, of lesser size",
     ),
     "tall": _listed("taller, tallest, tall, |, towering", "that is taller, who is tallest, |, of greater height"),
     "short": _listed(
@@ -78,6 +86,19 @@ SINGLED_OUT = [
     *("[{adjective} {noun}]", "[{noun} {tail}]", "[{a_noun}] {tail}", "[{noun}] {tail}"),
     HELD_OUT,
     *("[the {adjective} {noun}]", "[the {noun}] {tail}", "[that {noun} {tail}]"),
+]
+# For an adjective that compares, such as "larger" or "leftmost". The plural in it must not be taken for the answer.
+PICKED_FROM = [
+    *("[the {adjective} of the {count} {nouns}]", "[the {adjective} of the {nouns}]"),
+    *("[the {adjective} {noun}] of the {count}", "[the {adjective} one of the {nouns}]"),
+    "of the {count} {nouns}, [the {adjective} {noun}]",
+    HELD_OUT,
+    "[the {adjective} of these {nouns}]",
+]
+PLACE_FIRST = [
+    *("on the {side} is [{a_noun}]", "on the {side}, [the {noun}]", "to the {side} there is [{a_noun}]"),
+    HELD_OUT,
+    "at the {side} we see [{a_noun}]",
 ]
 CONTRASTED = [
     *("[the {noun}] {tail} and [the {noun}] {other_tail}", "[{a_noun}] {tail} looks at [{a_noun}] {other_tail}"),
@@ -157,7 +178,7 @@ class Writer:
 
     def caption(self, template: str, phrases: Sequence[Phrase], **words: str) -> Caption:
         """Fill a template whose brackets stand for the first of `phrases`, now and then inside a longer sentence."""
-        if (draw := self.chance.random()) < 0.3:
+        if (draw := self.chance.random()) < 0.3 and template.startswith("["):
             template = self.pick(REQUESTS if draw < 0.15 else STATEMENTS).replace("{}", template)
         text, spans = filled(template, **words)
         if self.chance.random() < 0.5 and text[0].isascii():
