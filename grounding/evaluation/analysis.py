@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from grounding.evaluation.calibration import BINS
 from grounding.evaluation.recall import PROTOCOLS, boxed_phrases, hits, type_counts
 from grounding.evaluation.results import Answer
 from grounding.structures.boxes import Box
@@ -13,7 +14,6 @@ Outcomes = list[dict[str, Any]]
 
 MISSES = ("same type", "other type", "neither")
 _LONG_CHAIN = 5
-_BINS = 10
 
 
 def outcomes(photos: Sequence[Photo], answers: Sequence[Answer]) -> Outcomes:
@@ -95,7 +95,7 @@ def analyse(photos: Outcomes) -> dict[str, Any]:
     for caption in (caption for photo in photos for caption in photo["captions"]):
         for phrase in caption["phrases"]:
             phrases.append(phrase)
-            bins[min(int(phrase["probability"] * _BINS), _BINS - 1)].append(phrase)
+            bins[min(int(phrase["probability"] * BINS), BINS - 1)].append(phrase)
             for group in _groups(phrase, len(caption["phrases"])):
                 groups[group].append(phrase)
 

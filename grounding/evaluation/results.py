@@ -1,4 +1,4 @@
-"""A model's results on a split: recall under each protocol, the F1 of its instances, and presence."""
+"""A model's results on a split: recall under each protocol, its instances, and presence."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from grounding.evaluation.calibration import calibration_error
 from grounding.evaluation.recall import PROTOCOLS, Results, mean_by_type, score
 from grounding.model.decoding import Ranking
 from grounding.model.explaining import Contender
@@ -31,24 +32,43 @@ def boxed_answers(photos: Sequence[AnsweredPhoto]) -> list[Answer]:
     return [answer for photo in photos for answer in photo.answers if answer.phrase.boxes]
 
 
-def instance_f1(found: Sequence[Box], phrase: Phrase) -> float:
+def matched(found: Sequence[Box], phrase: Phrase) -> list[bool]:
     """Surest first, each box takes the free gold box that it overlaps most, if that is a hit."""
     overlap = iou(*(stacked([boxes], torch.float64)[0] for boxes in (found, phrase.boxes))).numpy()
-    wanted, matched = 1 if phrase.any_one else len(phrase.boxes), 0
+    taken = []
     for row in overlap:
-        if row.max() >= HIT_IOU:
-            overlap[:, row.argmax()], matched = 0, matched + 1
-    return 2 * min(matched, wanted) / (len(found) + wanted)
+        taken.append(bool(row.max() >= HIT_IOU))
+        if taken[-1]:
+            overlap[:, row.argmax()] = 0
+    return taken
+
+
+def instance_f1(found: Sequence[Box], phrase: Phrase) -> float:
+    wanted = 1 if phrase.any_one else len(phrase.boxes)
+    return 2 * min(sum(matched(found, phrase)), wanted) / (len(found) + wanted)
+
+
+def instance_calibration_error(answers: Sequence[Answer]) -> float:
+    """Of each instance's probability, against whether it is matched."""
+    probabilities, outcomes = [], []
+    for answer in answers:
+        boxes, own = zip(*answer.ranking.instances, strict=True)
+        probabilities += own
+        outcomes += matched(boxes, answer.phrase)
+    return calibration_error(probabilities, outcomes)
 
 
 def presence_scores(present: Sequence[float], absent: Sequence[float]) -> dict[str, float]:
-    """AUROC, and the mean of the two kinds' accuracies at 0.5, from the `present` values of each kind."""
+    """From the `present` values of each kind. The two kinds weigh the same, however many of each there are."""
     shown, lacking = np.array(present), np.sort(absent)
     below = np.searchsorted(lacking, shown, "left") + np.searchsorted(lacking, shown, "right")
+    is_shown = np.arange(len(shown) + len(lacking)) < len(shown)
+    weights = np.where(is_shown, 1 / len(shown), 1 / len(lacking))
     return {
         "absent_phrases": len(lacking),
         "auroc": float(below.mean() / 2 / len(lacking)),
         "balanced_accuracy": float(((shown >= 0.5).mean() + (lacking < 0.5).mean()) / 2),
+        "calibration_error": calibration_error(np.concatenate([shown, lacking]), is_shown, weights),
     }
 
 
@@ -65,6 +85,8 @@ def results_of(photos: Sequence[AnsweredPhoto]) -> Results:
     results["instances"] = {"f1": mean_by_type(phrases, f1)}
     if several:
         results["instances"]["several_f1"] = mean_by_type(*zip(*several, strict=True))
+    if boxed:
+        results["instances"]["calibration_error"] = {"all": instance_calibration_error(boxed)}
     absent = [answer.ranking.present for photo in photos for answer in photo.answers if answer.phrase.absent]
     if absent and boxed:
         results["presence"] = presence_scores([answer.ranking.present for answer in boxed], absent)

@@ -9,6 +9,17 @@ from grounding.evaluation.recall import PROTOCOLS, Results
 
 Table = tuple[list[str], list[list[Any]]]
 
+_INSTANCE_ROWS = {
+    "f1": "instance F1",
+    "several_f1": "instance F1, phrases with several boxes",
+    "calibration_error": "instance calibration error",
+}
+_PRESENCE_ROWS = {
+    "auroc": "presence AUROC",
+    "balanced_accuracy": "presence balanced accuracy",
+    "calibration_error": "presence calibration error",
+}
+
 
 def by_type(results: Results, counts: Mapping[str, int]) -> Table:
     """Percentages, with a row for each phrase type."""
@@ -36,13 +47,9 @@ def by_miss(analysis: Mapping[str, Any]) -> Table:
 
 
 def beyond_recall(results: Results) -> Table:
-    names = {"f1": "instance F1", "several_f1": "instance F1, phrases with several boxes"}
-    rows = [[names[measure], 100 * by_type["all"]] for measure, by_type in results["instances"].items()]
-    if presence := results.get("presence"):
-        rows += [
-            ["presence AUROC", 100 * presence["auroc"]],
-            ["presence balanced accuracy", 100 * presence["balanced_accuracy"]],
-        ]
+    rows = [[_INSTANCE_ROWS[measure], 100 * by_type["all"]] for measure, by_type in results["instances"].items()]
+    presence = results.get("presence", {})
+    rows += [[name, 100 * presence[measure]] for measure, name in _PRESENCE_ROWS.items() if measure in presence]
     return ["measure", "percent"], rows
 
 

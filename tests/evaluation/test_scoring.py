@@ -4,7 +4,7 @@ import pytest
 
 from grounding.evaluation.analysis import analyse, outcomes
 from grounding.evaluation.recall import PROTOCOLS, score
-from grounding.evaluation.results import Answer, instance_f1, presence_scores
+from grounding.evaluation.results import Answer, instance_calibration_error, instance_f1, presence_scores
 from grounding.model.decoding import Ranking
 from grounding.structures.records import Caption, Photo, Phrase
 from tests.support import command, read_json, refusal, write_entities
@@ -116,4 +116,13 @@ def test_each_gold_box_matches_one_instance(found, any_one, f1):
 
 def test_presence_counts_a_tie_as_half_and_weighs_both_kinds_alike():
     scores = presence_scores([0.9, 0.6, 0.4, 0.2], [0.4, 0.1])
+    # The bins hold 0.9; 0.6; both values of 0.4; 0.2; and 0.1. An absent phrase weighs twice a present one.
+    assert scores.pop("calibration_error") == pytest.approx((0.1 + 0.4 + abs(-0.6 + 2 * 0.4) + 0.8 + 2 * 0.1) / 8)
     assert scores == {"absent_phrases": 2, "auroc": 6.5 / 8, "balanced_accuracy": 0.75}
+
+
+def test_an_instance_comes_true_once_for_each_gold_box():
+    twice = Ranking([LEFT], [1.0], None, [(LEFT, 0.875), (LEFT, 0.875)])
+    assert instance_calibration_error([Answer(Phrase((0, 1), (LEFT, RIGHT)), twice)]) == pytest.approx(0.375)
+    assert instance_calibration_error([Answer(Phrase((0, 1), (LEFT, LEFT)), twice)]) == pytest.approx(0.125)
+    assert instance_calibration_error([Answer(Phrase((0, 1), (RIGHT,)), twice)]) == pytest.approx(0.875)
