@@ -4,13 +4,14 @@ model:
   members: 3
   reads_caption: true
   absent_below: 0.3
+  voting_iou: 0.35
 
 targets:
   power: 8
 
 compose:
   captions: 12
-  absent: 4
+  absent: 8
 
 candidates:
   colours: true

@@ -13,4 +13,5 @@ regression_weight: 10
 regression_beta: 0.1
 decoder: viterbi # viterbi | smoothing
 voting: true # average the decoded box with its near-duplicates, by marginal
+voting_iou: 0.5 # lower: boxes that overlap it this much join that average too
 absent_below: 0.19 # a phrase whose `present` is lower has no say in its neighbours' boxes

@@ -9,12 +9,13 @@ from grounding.model.decoding import Ranking, decode
 from grounding.model.grounder import Network
 from grounding.model.presence import detector_presence
 from grounding.structures.batch import Batch, Scores
+from grounding.structures.boxes import HIT_IOU
 
 FREE, ABSENT = -1, -2
 
 
 class Decoding(NamedTuple):
-    """`decode` explains the first two.
+    """`decode` explains the others.
 
     Attributes:
         absent_below: a phrase whose `present` is lower than this has no say in its neighbours' boxes.
@@ -23,6 +24,7 @@ class Decoding(NamedTuple):
     decoder: str = "viterbi"
     voting: bool = True
     absent_below: float = 0.0
+    voting_iou: float = HIT_IOU
 
 
 def _pinned(scores: Scores, pins: Tensor) -> Scores:
@@ -46,7 +48,7 @@ def answer(
         scores = network(own)
         if pins is not None:
             scores = _pinned(scores, pins if rows is None else pins[rows])
-        return decode(own, scores, decoding.decoder, decoding.voting, explain)
+        return decode(own, scores, decoding.decoder, decoding.voting, explain, decoding.voting_iou)
 
     rankings = decoded()
     if head := getattr(network, "presence", None):

@@ -68,20 +68,23 @@ class Ranking(NamedTuple):
 
 
 @torch.no_grad()
-def decode(batch: Batch, scores: Scores, decoder: str, voting: bool, explain: bool = False) -> list[Ranking]:
+def decode(
+    batch: Batch, scores: Scores, decoder: str, voting: bool, explain: bool = False, voting_iou: float = HIT_IOU
+) -> list[Ranking]:
     """Rank each phrase's candidates, in the unit frame.
 
     Args:
         decoder: "viterbi" for the best path, or "smoothing" for each phrase's largest marginal.
         voting: soft labels spread p over near-duplicates. With voting, a ranked candidate absorbs those that overlap
             it by 0.5: its box becomes their mean, weighted by marginal, and its probability their sum.
+        voting_iou: below 0.5, looser neighbours join that mean too. They keep their own probability and rank.
     """
     chains = Chains(batch, scores)
     marginals = chains.pack(chains.crf.marginals())
     chosen = chains.pack(chains.crf.viterbi()[0]) if decoder == "viterbi" else marginals.argmax(1)
     boxes = batch.candidates.boxes
     boxes = (boxes if scores.offsets is None else apply_offsets(boxes, scores.offsets)).clamp(0, 1)
-    ranked, probabilities, counts = _rank(boxes, marginals, batch.candidates.mask, chosen, voting)
+    ranked, probabilities, counts = _rank(boxes, marginals, batch.candidates.mask, chosen, voting, voting_iou)
 
     rows, unchained = torch.arange(len(boxes), device=boxes.device), scores.emissions.argmax(1)
     emission_boxes = boxes[rows, unchained]
@@ -99,20 +102,23 @@ def decode(batch: Batch, scores: Scores, decoder: str, voting: bool, explain: bo
     return rankings
 
 
-def _rank(boxes: Tensor, marginals: Tensor, free: Tensor, leader: Tensor, voting: bool) -> tuple[Tensor, ...]:
+def _rank(
+    boxes: Tensor, marginals: Tensor, free: Tensor, leader: Tensor, voting: bool, voting_iou: float
+) -> tuple[Tensor, ...]:
     """[P, RANKS, 4] boxes starting from `leader`, their [P, RANKS] probabilities, and [P] how many are real."""
     rows, labels = (torch.arange(size, device=boxes.device) for size in marginals.shape)
     ranked, shares = [], []
     for _ in range(RANKS):
-        box, voters = boxes[rows, leader], labels == leader[:, None]
+        box, absorbed = boxes[rows, leader], labels == leader[:, None]
+        mass = marginals.clamp_min(1e-20) * free
         if voting:
-            voters = voters | (iou(box[:, None], boxes)[:, 0] >= HIT_IOU)
-        voters = voters & free
-        weights = marginals.clamp_min(1e-20) * voters
-        share = weights.sum(1)
-        ranked.append((weights[:, :, None] * boxes).sum(1) / share[:, None] if voting else box)
-        shares.append(share)
-        free = free & ~voters
+            overlap = iou(box[:, None], boxes)[:, 0]
+            absorbed = absorbed | (overlap >= HIT_IOU)
+            votes = mass * (absorbed | (overlap >= voting_iou))
+            box = (votes[:, :, None] * boxes).sum(1) / votes.sum(1, keepdim=True)
+        ranked.append(box)
+        shares.append((mass * absorbed).sum(1))
+        free = free & ~absorbed
         leader = marginals.masked_fill(~free, -1).argmax(1)
     probabilities = torch.stack(shares, 1).clamp_max(1)
     order = torch.cat([probabilities[:, :1] + 2, probabilities[:, 1:]], 1).argsort(dim=1, descending=True, stable=True)

@@ -176,4 +176,5 @@ def candidate_rule(settings: Settings) -> CandidateRule:
 
 
 def decoding_of(settings: Settings) -> Decoding:
-    return Decoding(settings.model.decoder, settings.model.voting, settings.model.absent_below)
+    model = settings.model
+    return Decoding(model.decoder, model.voting, model.absent_below, model.voting_iou)

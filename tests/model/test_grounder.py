@@ -149,6 +149,17 @@ def test_near_duplicates_vote(example):
     assert ranking.boxes == [pytest.approx([0, 0, 0.425, 0.4]), pytest.approx([0.6, 0.6, 1, 1])]
 
 
+@pytest.mark.parametrize(("voting_iou", "right"), [(0.5, 0.4), (0.35, 0.55)])
+def test_a_looser_neighbour_moves_the_box_and_keeps_its_own_rank(example, voting_iou, right):
+    batch = collate([example("a man", [("a man", HIT)], regions=3)])
+    boxes = torch.tensor([[[0, 0, 0.4, 0.4], [0.6, 0.6, 1, 1], [0, 0, 1, 0.4]]])
+    batch = batch._replace(candidates=batch.candidates._replace(boxes=boxes))
+    scores = Scores(torch.tensor([[0.45, 0.4, 0.15]]).log())
+    (ranking,) = answer(lambda _: scores, batch, Decoding(voting_iou=voting_iou))
+    assert ranking.probabilities == pytest.approx([0.45, 0.4, 0.15])
+    assert ranking.boxes == [pytest.approx(box) for box in ([0, 0, right, 0.4], [0.6, 0.6, 1, 1], [0, 0, 1, 0.4])]
+
+
 def test_regression_aims_at_the_offsets_that_turn_a_candidate_into_its_gold_box(example):
     batch, gold = trainable(example("a man", [("a man", ((0, 0, 60, 45),))], regions=30))
     scores = Scores(torch.zeros(1, 30), offsets=torch.zeros(1, 30, 4, requires_grad=True))

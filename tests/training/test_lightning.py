@@ -165,7 +165,7 @@ def test_the_protocol_picks_the_best_checkpoint_and_that_one_is_scored(tiny, tmp
     assert read_json(tmp_path / "again/test_predictions.json") == read_json(tmp_path / "run/test_predictions.json")
 
 
-@pytest.mark.parametrize("override", ["model.decoder=smoothing", "model.voting=false"])
+@pytest.mark.parametrize("override", ["model.decoder=smoothing", "model.voting=false", "model.voting_iou=0.01"])
 def test_the_decoding_settings_reach_the_decoder(run, tmp_path, override):
     command("evaluate", f"checkpoint={run}/checkpoints/best.ckpt", override, f"output_dir={tmp_path}")
     assert read_json(tmp_path / "test_predictions.json") != read_json(run / "test_predictions.json")
