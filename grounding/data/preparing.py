@@ -1,14 +1,19 @@
 """The slow work before training, each step done once an image and kept in the cache folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import torch
+from PIL import Image
+from torch import Tensor
 
 from grounding.data.encoding import EncodedPhoto, encode_text
 from grounding.data.listing import PackedPhoto
 from grounding.io.cache import ONE_PROCESS, Processes, TensorFolder, Tensors
 from grounding.io.files import digest
 from grounding.io.images import read_image
+from grounding.io.threads import torch_workers
 from grounding.model.text import TextEncoder
 from grounding.regions.candidates import (
     CandidateRule,
@@ -80,6 +85,8 @@ class Preparer:
     def fill(self, photos: Sequence[PackedPhoto], processes: Processes = ONE_PROCESS) -> None:
         by_text = {str(photo.text_key): photo for photo in photos}
         self.texts.fill(by_text, self._encode, chunk=128, label="Encoding captions", processes=processes)
+        # The detector loads next, and the two need not be in memory together.
+        self.encoder.release()
         if self.ranker:
             self.queries.fill(by_text, self._embed, chunk=1024, label="Embedding phrases", processes=processes)
             wanted = {self.candidate_key(photo): photo for photo in photos}
@@ -91,7 +98,7 @@ class Preparer:
         if self.ranker is None:
             regions = self._regions_of(photo)
             return EncodedPhoto(photo, text, regions.features, every_region(regions, len(text.spans)))
-        chosen = self.candidates.read_or_make(self.candidate_key(packed), lambda: next(self._choose([packed])))
+        chosen = self.candidates.read_or_make(self.candidate_key(packed), lambda: self._choose([packed])[0])
         return EncodedPhoto(photo, text, chosen.pop("features"), Candidates(**chosen))
 
     def _regions_of(self, photo: Photo) -> Regions:
@@ -112,16 +119,24 @@ class Preparer:
     def _queries_of(self, photo: PackedPhoto) -> Tensors:
         return self.queries.read_or_make(str(photo.text_key), lambda: self._embed([photo])[0])
 
-    def _choose(self, photos: Sequence[PackedPhoto]) -> Iterator[Tensors]:
+    def _choose(self, photos: Sequence[PackedPhoto]) -> list[Tensors]:
         assert self.ranker is not None
-        vocabulary = self.ranker.detector.queries(self.ranker.head_words)
-        for photo in photos:
-            unpacked = photo.unpack()
-            regions = self._regions_of(unpacked)
-            chosen = choose_candidates(regions, self._queries_of(photo)["queries"], vocabulary, self.ranker.rule)
-            if self.ranker.rule.colours:
-                table = colour_table(read_image(self.ranker.images / photo.file))
-                chosen = with_colours(chosen, table, unpacked.phrase_texts)
+        detector, rule, head_words, images = self.ranker
+        vocabulary = detector.queries(head_words)
+
+        def choose(phrases: list[str], regions: Regions, queries: Tensor, image: Image.Image | None) -> Tensors:
+            chosen = choose_candidates(regions, queries, vocabulary, rule)
+            if image is not None:
+                chosen = with_colours(chosen, colour_table(image), phrases)
             # With its few regions beside it, an epoch reads an eighth of what the store holds.
             features, chosen = used_regions(regions.features, chosen)
-            yield {"features": features, **chosen._asdict()}
+            return {"features": features, **chosen._asdict()}
+
+        jobs = []
+        with torch_workers(torch.get_num_threads()) as pool:
+            # Reading stays in this thread, since a damaged entry runs the detector again.
+            for packed in photos:
+                photo, queries = packed.unpack(), self._queries_of(packed)["queries"]
+                image = read_image(images / photo.file) if rule.colours else None
+                jobs.append(pool.submit(choose, photo.phrase_texts, self._regions_of(photo), queries, image))
+        return [job.result() for job in jobs]

@@ -98,10 +98,8 @@ class GroundingDataModule(LightningDataModule):
         )
         preparer = Preparer(settings.cache, regions, encoder, parts.reads_frozen_states(settings), ranker)
         splits = {name: PreparedSplit(listing.photos, preparer) for name, listing in listings.items()}
-        for split in splits.values():
-            preparer.fill(split.packed, processes)
-        for model in (encoder, source):
-            getattr(model, "release", lambda: None)()
+        preparer.fill([photo for split in splits.values() for photo in split.packed], processes)
+        getattr(source, "release", lambda: None)()
 
         sizes = splits[self.names[0]][0].sizes
         if self.trained:

@@ -2,13 +2,12 @@
 
 import itertools
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import torch
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 from grounding.io.cache import Processes
+from grounding.io.threads import torch_workers
 
 
 class ReadAhead(DataLoader):
@@ -20,16 +19,11 @@ class ReadAhead(DataLoader):
 
     @staticmethod
     def _ahead(batches: Iterator[Any]) -> Iterator[Any]:
-        threads = torch.get_num_threads()
-        try:
-            with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as thread:
+        with torch_workers(1) as thread:
+            coming = thread.submit(next, batches, None)
+            while (batch := coming.result()) is not None:
                 coming = thread.submit(next, batches, None)
-                while (batch := coming.result()) is not None:
-                    coming = thread.submit(next, batches, None)
-                    yield batch
-        finally:
-            # The reader's count of one is also what torch would give to any thread that starts later.
-            torch.set_num_threads(threads)
+                yield batch
 
 
 class TrainingOrder(DistributedSampler):
