@@ -5,6 +5,7 @@ model:
   reads_caption: true
   absent_below: 0.3
   voting_iou: 0.35
+  voting_weight: 5
 
 targets:
   power: 8

@@ -14,4 +14,5 @@ regression_beta: 0.1
 decoder: viterbi # viterbi | smoothing
 voting: true # average the decoded box with its near-duplicates, by marginal
 voting_iou: 0.5 # lower: boxes that overlap it this much join that average too
+voting_weight: 0 # of a loss on that average, which teaches the candidates to vote well
 absent_below: 0.19 # a phrase whose `present` is lower has no say in its neighbours' boxes

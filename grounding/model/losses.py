@@ -3,13 +3,18 @@
 from collections.abc import Mapping
 from typing import Protocol
 
+import torch
 from torch import Tensor
 from torch.nn import functional
+from torchvision.ops import generalized_box_iou_loss
 
 from grounding.crf import soft_label_loss
 from grounding.model.chains import Chains
 from grounding.structures.batch import Batch, Gold, Scores
-from grounding.structures.boxes import HIT_IOU, encode_offsets
+from grounding.structures.boxes import HIT_IOU, apply_offsets, encode_offsets
+
+# A candidate that overlaps the gold box less than this stands for something else, which is the KL's concern.
+_NEAR_IOU = 0.25
 
 
 class Loss(Protocol):
@@ -24,18 +29,25 @@ class SoftLabelLoss:
 
     Args:
         regression_beta: the offset error at which smooth L1 turns from square to linear.
+        voting_weight: of a term for the voted box, which the paper does not have.
     """
 
-    def __init__(self, regression_weight: float, regression_beta: float) -> None:
+    def __init__(self, regression_weight: float, regression_beta: float, voting_weight: float = 0.0) -> None:
         self.regression_weight, self.regression_beta = regression_weight, regression_beta
+        self.voting_weight = voting_weight
 
     def __call__(self, batch: Batch, scores: Scores, gold: Gold, targets: Tensor) -> dict[str, Tensor]:
         labels = self.labels(batch, scores, targets)
         regression = self.regression(batch, scores.offsets, gold.iou, gold.boxes)
         terms = {"labels": labels, "regression": regression}
+        total = labels + self.regression_weight * regression
         if scores.instances is not None:
             terms["instances"] = self.instances(batch, scores, gold)
-        return {"total": labels + self.regression_weight * regression + terms.get("instances", 0), **terms}
+            total = total + terms["instances"]
+        if self.voting_weight:
+            terms["voting"] = self.voting(batch, scores, gold)
+            total = total + self.voting_weight * terms["voting"]
+        return {"total": total, **terms}
 
     def labels(self, batch: Batch, scores: Scores, targets: Tensor) -> Tensor:
         """A mean over the phrases."""
@@ -50,6 +62,16 @@ class SoftLabelLoss:
         wanted = encode_offsets(batch.candidates.boxes[good], boxes[good])
         errors = functional.smooth_l1_loss(offsets[good], wanted, reduction="sum", beta=self.regression_beta)
         return errors / max(wanted.numel(), 1)
+
+    def voting(self, batch: Batch, scores: Scores, gold: Gold) -> Tensor:
+        """1 - GIoU of the gold box and the mean of the candidates near it, weighted by ε, as decoding will take it."""
+        boxes = batch.candidates.boxes
+        boxes = boxes if scores.offsets is None else apply_offsets(boxes, scores.offsets)
+        wanted = gold.boxes[torch.arange(len(boxes), device=boxes.device), gold.iou.argmax(1)]
+        # Where several gold boxes are right, a mean across them is not.
+        near = (gold.iou >= _NEAR_IOU) & (gold.boxes == wanted[:, None]).all(2)
+        votes = scores.emissions.masked_fill(~near, -torch.inf).softmax(1)
+        return generalized_box_iou_loss((votes[:, :, None] * boxes).sum(1), wanted, "mean")
 
     def instances(self, batch: Batch, scores: Scores, gold: Gold) -> Tensor:
         """Whether each candidate hits one of the phrase's boxes, how to refine it, and whether there are several."""

@@ -102,6 +102,7 @@ class Model(_Group):
     reads_caption: bool = False
     instances: bool = False
     absent_below: Fraction = 0.0
+    voting_weight: NonNegativeFloat = 0.0
     voting_iou: Annotated[float, Field(gt=0, le=0.5)] = 0.5
 
 

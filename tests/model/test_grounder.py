@@ -175,6 +175,17 @@ def test_regression_aims_at_the_offsets_that_turn_a_candidate_into_its_gold_box(
     assert decode(batch, scores, "viterbi", voting=False)[0].boxes[0] == pytest.approx([0, 0, 0.6, 0.45], abs=0.005)
 
 
+@pytest.mark.parametrize(("protocol", "gold_boxes"), [("merged", HIT), ("any", (*HIT, (60, 60, 100, 90)))])
+def test_the_voting_loss_scores_the_mean_of_the_candidates_near_one_gold_box(example, protocol, gold_boxes):
+    one = example("a man", [("a man", gold_boxes)], regions=3)
+    boxes = torch.tensor([[[0, 0, 0.4, 0.5], [0.6, 0.6, 1, 1], [0, 0, 0.5 / 3, 0.5]]])
+    batch, gold = trainable(one._replace(candidates=one.candidates._replace(boxes=boxes)), protocol)
+    scores = Scores(torch.tensor([[0.3, 0.6, 0.1]]).log())
+    terms = SoftLabelLoss(10, 1, voting_weight=5)(batch, scores, gold, SoftTargets()(gold.iou))
+    assert terms["voting"].item() == pytest.approx(1 - (0.75 * 0.4 + 0.25 * 0.5 / 3) / 0.5, abs=1e-5)
+    torch.testing.assert_close(terms["total"], terms["labels"] + 5 * terms["voting"])
+
+
 def test_the_loss_is_its_weighted_terms(example):
     batch, gold = trainable(one := example("a man with a dog", [("a man", HIT), ("a dog", HIT)], regions=30))
     scores, q = network(one)(batch), SoftTargets()(gold.iou)

@@ -125,12 +125,13 @@ def test_the_optimiser_and_the_loss_get_their_settings(tiny):
         "optimizer.schedule=constant",
         "encoder.finetune=true",
     ]
-    module, _ = ready(*tiny, *settings, "model.regression_weight=7", "model.regression_beta=0.4", "model.dropout=0.35")
+    settings += ["model.regression_weight=7", "model.regression_beta=0.4", "model.voting_weight=2"]
+    module, _ = ready(*tiny, *settings, "model.dropout=0.35")
     module.trainer = Trainer(**QUIET)
     rest, encoder = module.configure_optimizers().param_groups
     assert (rest["weight_decay"], rest["betas"]) == (0.3, (0.5, 0.6))
     assert set(encoder["params"]) == set(module.model.bert.parameters())
-    assert (module.loss.regression_weight, module.loss.regression_beta) == (7, 0.4)
+    assert (module.loss.regression_weight, module.loss.regression_beta, module.loss.voting_weight) == (7, 0.4, 2)
     assert {layer.p for layer in module.model.regions.modules() if isinstance(layer, torch.nn.Dropout)} == {0.35}
     assert module.model.regions.project[0].mean.any(), "it has measured its inputs"
 
