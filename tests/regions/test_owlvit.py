@@ -123,9 +123,9 @@ def test_a_model_with_missing_weights_or_of_another_kind_is_refused(owlv2, tmp_p
 
 def test_the_detector_remembers_a_bounded_number_of_queries(owlv2):
     detector = Owl(str(owlv2[0]))
-    texts = [f"dog {number}" for number in range(5000)]
+    texts = [f"dog {number}" for number in range(17_000)]
     torch.testing.assert_close(detector.queries(texts)[:2], detector.queries(texts[:2]))
-    assert len(detector._queries) == 4096
+    assert len(detector._queries) == 16_384
 
 
 def test_tiles_map_back_into_a_long_photo():
