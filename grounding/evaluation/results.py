@@ -50,7 +50,8 @@ def instance_f1(found: Sequence[Box], phrase: Phrase) -> float:
 
 def instance_calibration_error(answers: Sequence[Answer]) -> float:
     """Of each instance's probability, against whether it is matched."""
-    probabilities, outcomes = [], []
+    probabilities: list[float] = []
+    outcomes: list[bool] = []
     for answer in answers:
         boxes, own = zip(*answer.ranking.instances, strict=True)
         probabilities += own
