@@ -14,4 +14,6 @@ def calibration_error(probabilities: ArrayLike, outcomes: ArrayLike, weights: Ar
     """
     probabilities, outcomes, weights = np.broadcast_arrays(probabilities, outcomes, weights)
     bins = np.minimum((probabilities * BINS).astype(int), BINS - 1)
-    return float(np.abs(np.bincount(bins, (probabilities - outcomes) * weights)).sum() / weights.sum())
+    error = np.abs(np.bincount(bins, (probabilities - outcomes) * weights)).sum() / weights.sum()
+    # A probability's last bits depend on the batch that it was in, and results must not.
+    return round(float(error), 4)
