@@ -17,7 +17,7 @@ protocol: merged # merged | any: what the targets aim at, and whose val Recall@1
 seed: 0
 test: true # false leaves the test split alone
 init: null # a checkpoint, or shipped, whose model and weights the run starts from
-trust: false # let a stored run or checkpoint import classes from outside this package
+trust: false # let a stored run or checkpoint import classes from outside this package, and name paths to write
 cache_dir: null # null: the user's cache folder
 output_dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
 
@@ -39,7 +39,7 @@ regions:
   # For regions=owlvit and owlv2
   model: google/owlvit-base-patch32 # a hub name or a folder
   keep: null # boxes to store for an image; null: all 576, at 0.9 MB an image
-  int8: false # faster on an x86 CPU, with slightly different features in a store of their own
+  int8: false # round the image encoder to 8 bits, which an x86 CPU runs faster; it has a store of its own
   # For regions=imported
   source: null # a file, a folder or a glob
   skip_damaged: false # pass over rows that are cut short, in place of stopping

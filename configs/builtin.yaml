@@ -12,9 +12,9 @@ builtin:
     shapes: grounding.regions.shapes.ShapeExtractor
     imported: grounding.regions.imported.source.ImportedRegions
   network: # by model.architecture
-    default: grounding.model.grounder.Grounder
-    paper: grounding.model.paper.PaperGrounder
-    zero_shot: grounding.model.grounder.ZeroShot
+    default: grounding.model.ours.grounder.Grounder
+    paper: grounding.model.network.PaperGrounder
+    zero_shot: grounding.model.ours.grounder.ZeroShot
   targets: # by model.labels
     soft: grounding.model.targets.SoftTargets
     hard: grounding.model.targets.HardTargets

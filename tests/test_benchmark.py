@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from grounding.benchmark import baselines, scale
+from benchmarks import baselines, scale
 from grounding.crf import ChainCRF, soft_label_loss
 from grounding.data.scenes import write_scenes
 from grounding.regions.owl import Owl

@@ -4,7 +4,7 @@ from tests.support import REPOSITORY, script
 
 # Each part may import only from itself and from the parts after it.
 LAYERS = [
-    *("predictor", "cli", "demo", "benchmark", "training", "prediction", "evaluation", "runs", "data", "model"),
+    *("predictor", "cli", "demo", "training", "prediction", "evaluation", "runs", "data", "model"),
     *("regions", "structures", "io", "crf", "errors", "__version__"),
 ]
 OWNERS = {

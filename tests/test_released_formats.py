@@ -9,7 +9,7 @@ import yaml
 
 from grounding import Predictor
 from grounding.demo.workspace import Workspace
-from grounding.model.chunker import Chunker, encode_words
+from grounding.model.ours.chunker import Chunker, encode_words
 from grounding.model.text import TextEncoder
 from grounding.regions.extraction import extract_missing, locate_images
 from grounding.regions.shapes import ShapeExtractor
@@ -85,7 +85,11 @@ def test_every_key_of_a_stored_run_is_still_an_override(stored):
     }
     del keys["format_version"]
     found = compose_settings("data=flickr30k", *(f"{key}={json.dumps(value)}" for key, value in keys.items())).flat()
-    assert {key for key, value in keys.items() if found[key] != value} == {"data.root", "cache_dir"}, "now absolute"
+    assert {key for key, value in keys.items() if found[key] != value} - {"network._target_", "loss._target_"} == {
+        "data.root",
+        "cache_dir",
+    }, "now absolute"
+    assert found["network._target_"] == "grounding.model.ours.grounder.Grounder"
     assert found["regions._target_"].endswith("ShapeExtractor")
 
 

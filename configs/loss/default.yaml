@@ -1,1 +1,1 @@
-_target_: grounding.model.losses.SoftLabelLoss
+_target_: grounding.model.ours.loss.SoftLabelLoss

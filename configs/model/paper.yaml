@@ -11,6 +11,7 @@ model:
   context: m
   regression_weight: 10
   regression_beta: 1.0
+  regressed: targets
   voting: false
   instances: false
   absent_below: 0
@@ -35,3 +36,5 @@ optimizer:
 trainer:
   max_epochs: -1
   max_steps: 50000
+  gradient_clip_val: 10
+  gradient_clip_algorithm: value

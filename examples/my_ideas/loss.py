@@ -1,3 +1,5 @@
+from typing import Any
+
 from torch import Tensor
 
 from grounding.model import Batch, Chains, Gold, Scores, SoftLabelLoss
@@ -6,7 +8,7 @@ from grounding.model import Batch, Chains, Gold, Scores, SoftLabelLoss
 class Confident(SoftLabelLoss):
     """Our loss, and a penalty on the entropy of p."""
 
-    def __init__(self, weight: float = 0.1, **settings: float) -> None:
+    def __init__(self, weight: float = 0.1, **settings: Any) -> None:
         super().__init__(**settings)
         self.weight = weight
 

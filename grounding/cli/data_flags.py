@@ -26,8 +26,10 @@ def annotations_for(arguments: argparse.Namespace) -> "list[Photo]":
     for reader in () if arguments.name else (Flickr30k(**place), lines):
         if reader.find(split):
             return read_split(reader, split)
+    if (expressions := RefCoco(**place, name=arguments.name)).published:
+        return read_split(expressions, split)
     mdetr = Mdetr(**place, name=arguments.name)
     if not arguments.name and not mdetr.find(split) and not any(mdetr.splits.glob("*_*.json")):
         return read_split(Flickr30k(**place), split)
     is_list = mdetr.file(split).read_bytes().lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
-    return read_split(RefCoco(**place, name=arguments.name) if is_list else mdetr, split)
+    return read_split(expressions if is_list else mdetr, split)

@@ -8,10 +8,11 @@ from omegaconf import DictConfig
 from grounding.cli.console import console
 from grounding.cli.hydra_job import in_sweep, output_folder, overridden_keys
 from grounding.errors import GroundingError
-from grounding.runs.configuration import CONFIGS, overridden
+from grounding.runs.aliases import CONFIGS
+from grounding.runs.configuration import overridden
 
 
-@hydra.main(CONFIGS, "evaluate", version_base="1.3")
+@hydra.main(str(CONFIGS), "evaluate", version_base="1.3")
 def main(config: DictConfig) -> None:
     with console(sys.stdout):
         if config.checkpoint is None:

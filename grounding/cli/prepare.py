@@ -7,19 +7,21 @@ from omegaconf import DictConfig
 
 from grounding.cli.console import console
 from grounding.cli.hydra_job import output_folder, overridden_keys
-from grounding.runs.configuration import CONFIGS, settings_of
+from grounding.runs.aliases import CONFIGS
+from grounding.runs.configuration import settings_of
 
 
-@hydra.main(CONFIGS, "train", version_base="1.3")
+@hydra.main(str(CONFIGS), "train", version_base="1.3")
 def main(config: DictConfig) -> None:
     with console(sys.stdout):
-        settings = settings_of(config, overridden_keys())
+        settings, start = settings_of(config, overridden_keys())
 
         from grounding.training import GroundingDataModule
-        from grounding.training.trainer import build_trainer, start_processes
+        from grounding.training.trainer import build_trainer, start_processes, stopping_together
 
-        data, trainer = GroundingDataModule(settings), build_trainer(settings, output_folder(config))
-        data.prepare(trainer.strategy.root_device, start_processes(trainer))
+        data, trainer = GroundingDataModule(settings, start=start), build_trainer(settings, output_folder(config))
+        with stopping_together():
+            data.prepare(trainer.strategy.root_device, start_processes(trainer))
         if trainer.is_global_zero:
             for name in data.splits:
                 data.report_ceiling(name)

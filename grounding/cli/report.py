@@ -23,10 +23,12 @@ def main() -> None:
     with console():
         from grounding.evaluation.report import render_report
         from grounding.io.files import write_whole
-        from grounding.runs.folder import RunFolder
+        from grounding.runs.folder import RunFolder, is_report
 
         run = RunFolder(arguments.run)
         output = arguments.output or run.report
+        if output.exists() and not is_report(output):
+            raise GroundingError(f"{output} is not a report, and would be replaced. Name another with --output.")
         images = arguments.images or _image_folder(run, arguments.trust)
         write_whole(output, render_report(run, arguments.split, images))
         print(f"Wrote {output}")
@@ -35,10 +37,9 @@ def main() -> None:
 def _image_folder(run: "RunFolder", trust: bool) -> Path:
     """Where the run found its images, whether or not they are still there."""
     from grounding.runs.parts import build_reader
-    from grounding.runs.trust import check_trust
+    from grounding.runs.trust import admitted
 
-    settings = run.read_settings()
-    check_trust(settings, trust, f"The run {run.path}", groups=["data"])
+    settings = admitted(run.read_settings(), trust, f"The run {run.path}", ["data"])
     try:
         return Path(build_reader(settings).images)
     except GroundingError:

@@ -10,30 +10,31 @@ from omegaconf import DictConfig
 from grounding.cli.console import console
 from grounding.cli.hydra_job import in_sweep, job_number, output_folder, overridden_keys
 from grounding.errors import GroundingError
-from grounding.runs.configuration import CONFIGS, overridden, settings_of
+from grounding.runs.aliases import CONFIGS
+from grounding.runs.configuration import overridden, settings_of
 from grounding.runs.folder import RunFolder
-from grounding.runs.settings import Settings
-from grounding.runs.trust import check_trust
+from grounding.runs.settings import PARTS, Settings
+from grounding.runs.trust import LIGHTNING, admitted
 
 log = logging.getLogger(__name__)
 
 
 def _resumed(run: RunFolder, config: DictConfig) -> Settings:
-    saved, keys = run.read_settings(), overridden_keys()
-    check_trust(saved, config.trust, f"The run {run.path}")
+    saved = admitted(run.read_settings(), config.trust, f"The run {run.path}", PARTS + LIGHTNING)
+    keys = overridden_keys()
     if "output_dir" in keys:
         raise GroundingError("output_dir cannot change when a run is resumed. Leave it out, or start a new run.")
     return overridden(saved, config, [*keys, *(["logger.mode"] if "WANDB_MODE" in os.environ else [])])
 
 
-@hydra.main(CONFIGS, "train", version_base="1.3")
+@hydra.main(str(CONFIGS), "train", version_base="1.3")
 def main(config: DictConfig) -> None:
     with console(sys.stdout):
         if config.resume is not None:
             run = RunFolder(str(config.resume))
-            folder, settings = run.path, _resumed(run, config)
+            folder, settings, start = run.path, _resumed(run, config), None
         else:
-            folder, settings = output_folder(config), settings_of(config, overridden_keys())
+            folder, (settings, start) = output_folder(config), settings_of(config, overridden_keys())
             if "SLURM_JOB_ID" in os.environ and not in_sweep() and "output_dir" not in overridden_keys():
                 log.warning("Warning: a requeued job would start afresh, unless output_dir=outputs/$SLURM_JOB_ID.")
             if in_sweep():
@@ -43,4 +44,4 @@ def main(config: DictConfig) -> None:
         # Imported late, so that --help and a misspelt setting answer at once.
         from grounding.training.fitting import train
 
-        train(settings, folder, config.resume is not None, in_sweep())
+        train(settings, folder, config.resume is not None, in_sweep(), start)

@@ -40,27 +40,15 @@ class LabelledBatch:
 
 
 def collate(encoded: Sequence[EncodedPhoto]) -> Batch:
-    widest = max(one.candidates.mask.shape[1] for one in encoded)
     text = Text(*map(torch.cat, zip(*(one.text for one in encoded), strict=True)))
-    candidates = Candidates(*map(torch.cat, zip(*(widened(one.candidates, widest) for one in encoded), strict=True)))
-    sizes = [(one.text.tokens.shape[0], one.features.shape[0], one.text.spans.shape[0]) for one in encoded]
-    tokens, regions, phrases = torch.tensor(sizes).unbind(1)
+    tokens, phrases = torch.tensor([(len(one.text.tokens), len(one.text.spans)) for one in encoded]).unbind(1)
     lengths = torch.tensor([len(caption.phrases) for one in encoded for caption in one.photo.captions])
-    owners = torch.repeat_interleave(phrases)
     return Batch(
-        text=text._replace(spans=text.spans + (tokens.cumsum(0) - tokens)[owners, None]),
+        text=text._replace(spans=text.spans + (tokens.cumsum(0) - tokens).repeat_interleave(phrases)[:, None]),
         features=torch.cat([one.features for one in encoded]),
-        candidates=candidates._replace(members=candidates.members + (regions.cumsum(0) - regions)[owners, None, None]),
+        candidates=Candidates.joined([one.candidates for one in encoded], [len(one.features) for one in encoded]),
         captions=torch.repeat_interleave(lengths),
     )
-
-
-def widened(candidates: Candidates, width: int) -> Candidates:
-    """Padded to `width` candidates a phrase."""
-    if (missing := width - candidates.mask.shape[1]) == 0:
-        return candidates
-    padded = [torch.cat([part, part.new_zeros(len(part), missing, *part.shape[2:])], 1) for part in candidates[:4]]
-    return Candidates._make([*padded, candidates.queries])
 
 
 def match_gold(photos: Sequence[Photo], candidates: Candidates, protocol: str) -> Gold:

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 from grounding.data.composing import VERSION as COMPOSING_VERSION
 from grounding.data.composing import Composer
-from grounding.data.readers.base import Reader, read_split
+from grounding.data.readers.base import Reader, Stamped, read_split
 from grounding.io.files import digest, read_derived, write_derived
+from grounding.regions.tiling import is_long
+from grounding.structures.english import commonest_last_words
 from grounding.structures.records import Caption, Photo, Phrase
-from grounding.structures.words import commonest_last_words
 
 # Raise it when a reader, `chained` or `last_word` changes what it returns.
-_VERSION = 2
+_VERSION = 3
 
 
 def chained(photo: Photo, unboxed: bool = False) -> Photo:
@@ -40,11 +41,13 @@ class PackedPhoto(NamedTuple):
     file: str
     text_key: str | None
     packed: str
+    is_long: bool
 
     @classmethod
     def of(cls, photo: Photo) -> "PackedPhoto":
         text = [(caption.text, [phrase.span for phrase in caption.phrases]) for caption in photo.captions]
-        return cls(photo.id, photo.file, digest(text) if text else None, json.dumps(photo, separators=(",", ":")))
+        packed = json.dumps(photo, separators=(",", ":"))
+        return cls(photo.id, photo.file, digest(text) if text else None, packed, is_long(photo.width, photo.height))
 
     def unpack(self) -> Photo:
         identifier, file, width, height, captions = json.loads(self.packed)
@@ -83,7 +86,7 @@ def list_split(
     reader: Reader, split: str, cache_dir: Path, unboxed: bool = False, composer: Composer | None = None
 ) -> Listing:
     """With `unboxed`, the chains also hold the phrases that have no box. A `composer` replaces the captions."""
-    stamp = reader.stamp(split) if hasattr(reader, "stamp") else None
+    stamp = reader.stamp(split) if isinstance(reader, Stamped) else None
     key = [_VERSION, type(reader).__qualname__, stamp, unboxed, composer and (COMPOSING_VERSION, composer)]
     kept = cache_dir / "annotations" / f"listing-{digest(key)}.json"
     if stamp and (fields := read_derived(kept)):

@@ -2,11 +2,8 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
-from PIL import Image
-from torch import Tensor
 
 from grounding.data.encoding import EncodedPhoto, encode_text
 from grounding.data.listing import PackedPhoto
@@ -15,23 +12,13 @@ from grounding.io.files import digest
 from grounding.io.images import read_image
 from grounding.io.threads import torch_workers
 from grounding.model.text import TextEncoder
-from grounding.regions.candidates import (
-    CandidateRule,
-    choose_candidates,
-    encode_queries,
-    every_region,
-    used_regions,
-    with_colours,
-)
-from grounding.regions.colours import colour_table
-from grounding.regions.protocols import Detector
+from grounding.regions.proposing import Proposer, Seen
 from grounding.regions.store import Regions, StoredRegions
 from grounding.structures.batch import Candidates, Text
 from grounding.structures.records import Photo
 
 # Raise one when the code behind that cache changes its output.
 _TEXT_VERSION = 1
-_QUERY_VERSION = 2
 _CANDIDATE_VERSION = 3
 
 
@@ -43,41 +30,29 @@ def text_folder(cache_dir: Path, encoder: TextEncoder, with_states: bool) -> Ten
     return _folder(cache_dir, "text", _TEXT_VERSION, encoder.fingerprint, with_states)
 
 
-class Ranker(NamedTuple):
-    """All that chooses and describes a phrase's own candidates. The `images` folder is read only for colours."""
-
-    detector: Detector
-    rule: CandidateRule
-    head_words: Sequence[str]
-    images: Path
-
-
 class Preparer:
     """Fills the cache for photos whose regions are stored, and reads it. What is damaged there is made again.
 
     Args:
+        images: the folder of the photos, for a proposer that reads pixels.
         with_states: whether to run the frozen encoder now. A fine-tuned one runs inside the model.
-        ranker: without one, every region is a candidate.
     """
 
     def __init__(
-        self, cache_dir: Path, regions: StoredRegions, encoder: TextEncoder, with_states: bool, ranker: Ranker | None
+        self,
+        cache_dir: Path,
+        regions: StoredRegions,
+        proposer: Proposer,
+        images: Path,
+        encoder: TextEncoder,
+        with_states: bool,
     ) -> None:
-        self.regions, self.encoder, self.with_states, self.ranker = regions, encoder, with_states, ranker
+        self.regions, self.proposer, self.images = regions, proposer, images
+        self.encoder, self.with_states = encoder, with_states
         self.texts = text_folder(cache_dir, encoder, with_states)
-        if ranker:
-            store, made_by = regions.store.folder.name, ranker.detector.settings
-            # These two change the image side only.
-            reader = {key: value for key, value in made_by.items() if key not in ("keep", "int8")}
-            self.queries = _folder(cache_dir, "queries", _QUERY_VERSION, reader, ranker.rule.descriptions)
-            self.candidates = _folder(
-                cache_dir,
-                "candidates",
-                _CANDIDATE_VERSION,
-                store,
-                ranker.rule,
-                ranker.head_words,
-            )
+        if proposer.ranks:
+            made_by = (_CANDIDATE_VERSION, regions.store.folder.name, proposer.rule, proposer.head_words)
+            self.candidates = _folder(cache_dir, "candidates", *made_by)
 
     def candidate_key(self, photo: PackedPhoto) -> str:
         return f"{self.regions.keys[photo.id]}-{photo.text_key}"
@@ -87,56 +62,34 @@ class Preparer:
         self.texts.fill(by_text, self._encode, chunk=128, label="Encoding captions", processes=processes)
         # The detector loads next, and the two need not be in memory together.
         self.encoder.release()
-        if self.ranker:
-            self.queries.fill(by_text, self._embed, chunk=1024, label="Embedding phrases", processes=processes)
+        if self.proposer.ranks:
             wanted = {self.candidate_key(photo): photo for photo in photos}
-            self.candidates.fill(wanted, self._choose, chunk=16, label="Choosing candidates", processes=processes)
+            self.candidates.fill(wanted, self._choose, chunk=64, label="Choosing candidates", processes=processes)
 
     def load(self, packed: PackedPhoto) -> EncodedPhoto:
         photo = packed.unpack()
         text = Text(**self.texts.read_or_make(str(packed.text_key), lambda: self._encode([packed])[0]))
-        if self.ranker is None:
-            regions = self._regions_of(photo)
-            return EncodedPhoto(photo, text, regions.features, every_region(regions, len(text.spans)))
+        if not self.proposer.ranks:
+            return EncodedPhoto(photo, text, *self.proposer.propose(self.seen(photo), photo))
+        # With its few regions beside it, an entry is an eighth of what the store holds.
         chosen = self.candidates.read_or_make(self.candidate_key(packed), lambda: self._choose([packed])[0])
         return EncodedPhoto(photo, text, chosen.pop("features"), Candidates(**chosen))
 
-    def _regions_of(self, photo: Photo) -> Regions:
-        entry = self.regions.store.read_or_make(self.regions.keys[photo.id], lambda: self.regions.remake(photo.id))
-        return Regions.from_entry(entry, photo.width, photo.height)
+    def seen(self, photo: Photo) -> Seen:
+        def stored() -> Regions:
+            entry = self.regions.store.read_or_make(self.regions.keys[photo.id], lambda: self.regions.remake(photo.id))
+            return Regions.from_entry(entry, photo.width, photo.height)
+
+        return Seen(lambda: read_image(self.images / photo.file), stored)
 
     def _encode(self, photos: Sequence[PackedPhoto]) -> list[Tensors]:
         texts = encode_text([photo.unpack() for photo in photos], self.encoder, self.with_states)
         return [text._asdict() for text in texts]
 
-    def _embed(self, photos: Sequence[PackedPhoto]) -> list[Tensors]:
-        assert self.ranker is not None
-        phrases = [photo.unpack().phrase_texts for photo in photos]
-        together = [phrase for own in phrases for phrase in own]
-        queries = encode_queries(together, self.ranker.detector, self.ranker.rule.descriptions)
-        return [{"queries": own} for own in queries.split([len(own) for own in phrases])]
-
-    def _queries_of(self, photo: PackedPhoto) -> Tensors:
-        return self.queries.read_or_make(str(photo.text_key), lambda: self._embed([photo])[0])
-
-    def _choose(self, photos: Sequence[PackedPhoto]) -> list[Tensors]:
-        assert self.ranker is not None
-        detector, rule, head_words, images = self.ranker
-        vocabulary = detector.queries(head_words)
-
-        def choose(phrases: list[str], regions: Regions, queries: Tensor, image: Image.Image | None) -> Tensors:
-            chosen = choose_candidates(regions, queries, vocabulary, rule)
-            if image is not None:
-                chosen = with_colours(chosen, colour_table(image), phrases)
-            # With its few regions beside it, an epoch reads an eighth of what the store holds.
-            features, chosen = used_regions(regions.features, chosen)
-            return {"features": features, **chosen._asdict()}
-
-        jobs = []
+    def _choose(self, packed: Sequence[PackedPhoto]) -> list[Tensors]:
+        photos = [one.unpack() for one in packed]
+        self.proposer.expect([phrase for photo in photos for phrase in photo.phrase_texts])
+        evidence = [self.proposer.look(self.seen(photo), photo) for photo in photos]
         with torch_workers(torch.get_num_threads()) as pool:
-            # Reading stays in this thread, since a damaged entry runs the detector again.
-            for packed in photos:
-                photo, queries = packed.unpack(), self._queries_of(packed)["queries"]
-                image = read_image(images / photo.file) if rule.colours else None
-                jobs.append(pool.submit(choose, photo.phrase_texts, self._regions_of(photo), queries, image))
-        return [job.result() for job in jobs]
+            chosen = list(pool.map(self.proposer.choose, evidence))
+        return [{"features": features, **candidates._asdict()} for features, candidates in chosen]

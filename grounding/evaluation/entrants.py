@@ -12,8 +12,8 @@ from grounding.evaluation.intervals import Tally, tally_of
 from grounding.evaluation.predictions import protocol_note, read_predictions
 from grounding.evaluation.recall import PROTOCOLS
 from grounding.io.files import digest, read_json
+from grounding.runs.aliases import SHORT_NAMES
 from grounding.runs.folder import RunFolder
-from grounding.runs.settings import SHORT_NAMES
 from grounding.structures.records import Caption, Photo, Phrase
 
 # Runs that differ only in these are repeats of one setting.

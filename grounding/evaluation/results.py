@@ -8,8 +8,8 @@ import torch
 
 from grounding.evaluation.calibration import calibration_error
 from grounding.evaluation.recall import PROTOCOLS, Results, mean_by_type, score
-from grounding.model.decoding import Ranking
-from grounding.model.explaining import Contender
+from grounding.model.ours.explaining import Contender
+from grounding.model.ours.ranking import Ranking
 from grounding.structures.boxes import HIT_IOU, Box, iou, stacked
 from grounding.structures.records import Photo, Phrase
 
@@ -43,33 +43,30 @@ def matched(found: Sequence[Box], phrase: Phrase) -> list[bool]:
     return taken
 
 
-def instance_f1(found: Sequence[Box], phrase: Phrase) -> float:
-    wanted = 1 if phrase.any_one else len(phrase.boxes)
-    return 2 * min(sum(matched(found, phrase)), wanted) / (len(found) + wanted)
-
-
-def instance_calibration_error(answers: Sequence[Answer]) -> float:
-    """Of each instance's probability, against whether it is matched."""
-    probabilities: list[float] = []
-    outcomes: list[bool] = []
-    for answer in answers:
-        boxes, own = zip(*answer.ranking.instances, strict=True)
+def instance_scores(answers: Sequence[Answer]) -> tuple[list[float], float]:
+    """Each phrase's F1, and the calibration error of the instances' probabilities against whether they are matched."""
+    f1, probabilities, outcomes = [], list[float](), list[bool]()
+    for phrase, ranking, *_ in answers:
+        boxes, own = zip(*ranking.instances, strict=True)
+        taken, wanted = matched(boxes, phrase), 1 if phrase.any_one else len(phrase.boxes)
+        f1.append(2 * min(sum(taken), wanted) / (len(boxes) + wanted))
         probabilities += own
-        outcomes += matched(boxes, answer.phrase)
-    return calibration_error(probabilities, outcomes)
+        outcomes += taken
+    return f1, calibration_error(probabilities, outcomes) if answers else 0.0
 
 
 def presence_scores(present: Sequence[float], absent: Sequence[float]) -> dict[str, float]:
     """From the `present` values of each kind. The two kinds weigh the same, however many of each there are."""
-    shown, lacking = np.array(present), np.sort(absent)
-    below = np.searchsorted(lacking, shown, "left") + np.searchsorted(lacking, shown, "right")
-    is_shown = np.arange(len(shown) + len(lacking)) < len(shown)
-    weights = np.where(is_shown, 1 / len(shown), 1 / len(lacking))
+    # Imported late, since it is slow to load.
+    from torchmetrics.functional.classification import binary_auroc
+
+    values, is_shown = np.array([*present, *absent]), np.arange(len(present) + len(absent)) < len(present)
+    weights = np.where(is_shown, 1 / len(present), 1 / len(absent))
     return {
-        "absent_phrases": len(lacking),
-        "auroc": float(below.mean() / 2 / len(lacking)),
-        "balanced_accuracy": float(((shown >= 0.5).mean() + (lacking < 0.5).mean()) / 2),
-        "calibration_error": calibration_error(np.concatenate([shown, lacking]), is_shown, weights),
+        "absent_phrases": len(absent),
+        "auroc": float(binary_auroc(torch.from_numpy(values), torch.from_numpy(is_shown).long())),
+        "balanced_accuracy": float(np.average((values >= 0.5) == is_shown, weights=weights)),
+        "calibration_error": calibration_error(values, is_shown, weights),
     }
 
 
@@ -81,13 +78,13 @@ def results_of(photos: Sequence[AnsweredPhoto]) -> Results:
         for name in PROTOCOLS:
             results[name]["ceiling"] = mean_by_type(phrases, [(answer.reachable or {})[name] for answer in boxed])
 
-    f1 = [instance_f1([box for box, _ in answer.ranking.instances], answer.phrase) for answer in boxed]
+    f1, error = instance_scores(boxed)
     several = [(phrase, value) for phrase, value in zip(phrases, f1, strict=True) if phrase.names_several]
     results["instances"] = {"f1": mean_by_type(phrases, f1)}
     if several:
         results["instances"]["several_f1"] = mean_by_type(*zip(*several, strict=True))
     if boxed:
-        results["instances"]["calibration_error"] = {"all": instance_calibration_error(boxed)}
+        results["instances"]["calibration_error"] = {"all": error}
     absent = [answer.ranking.present for photo in photos for answer in photo.answers if answer.phrase.absent]
     if absent and boxed:
         results["presence"] = presence_scores([answer.ranking.present for answer in boxed], absent)

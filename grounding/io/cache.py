@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeVar
 from safetensors import SafetensorError
 from safetensors.torch import load
 from torch import Tensor
+from torch.utils.data import get_worker_info
 from tqdm import tqdm
 
 from grounding.errors import GroundingError
@@ -73,6 +74,9 @@ class TensorFolder:
         try:
             return self.read(key)
         except (DamagedEntryError, FileNotFoundError):
+            if get_worker_info():
+                # CUDA cannot start in a forked worker, so the loader asks again in the main process.
+                raise DamagedEntryError(f"{self.path(key)} is damaged or gone.") from None
             log.warning("%s is damaged or gone, so it is made again.", self.path(key))
         tensors = make()
         # A cache that cannot be written still serves this run.

@@ -8,8 +8,8 @@ from typing import Any
 from PIL import Image
 from torch import Tensor
 
-from grounding.model.decoding import Reasons
-from grounding.model.explaining import Contender, contenders
+from grounding.model.ours.explaining import Contender, contenders
+from grounding.model.ours.ranking import Reasons
 from grounding.prediction.answers import GroundedPhrase
 from grounding.prediction.picture import COLOURS
 from grounding.structures.boxes import HIT_IOU, Box, in_pixels, iou

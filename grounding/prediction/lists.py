@@ -5,23 +5,31 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from grounding.structures.english import (
+    COMMAND,
+    CONJUNCTION,
+    DETERMINERS,
+    NUMERALS,
+    PRONOUNS,
+    TITLES,
+    is_link,
+    is_participle,
+    split_description,
+    words_of,
+)
 from grounding.structures.records import Span
-from grounding.structures.words import DETERMINERS, NUMERALS, is_link, is_participle, split_description, words_of
 
 FindPhrases = Callable[[Sequence[str]], list[list[Span]]]
 
 # A full stop after an initial or a title, or within a number, separates nothing.
-_SEPARATOR = re.compile(
-    r"[\n\r\t;|/、，；。•·]|,(?!\d{3})|(?<!\b[a-z])(?<!\bSt)(?<!\b[MD]r)(?<!\bMrs)(?<!\bM[st])\.(?!\d)", re.IGNORECASE
-)
-_COMMA = re.compile(r" *, *(?:(?:and|or|&) +)?", re.IGNORECASE)
+_NO_TITLE = "".join(rf"(?<!\b{title})" for title in ("[a-z]", *TITLES))
+_SEPARATOR = re.compile(rf"[\n\r\t;|/、，；。•·]|,(?!\d{{3}})|{_NO_TITLE}\.(?!\d)", re.IGNORECASE)
+_COMMA = re.compile(rf" *, *(?:{CONJUNCTION} +)?", re.IGNORECASE)
 _NUMBERING = re.compile(r"(?<!\S)\d+[.)]\s")
 _HEADING = re.compile(r"[\w ]+:")
-_COMMAND = re.compile(r"(?:find|detect|locate|show|identify|segment|highlight|select) +(?=\w)", re.IGNORECASE)
-_CONJUNCTION = re.compile(r"\s(?:and|or|&)\s", re.IGNORECASE)
+_CONJUNCTION = re.compile(rf"\s{CONJUNCTION}\s", re.IGNORECASE)
 # An item less its bullet, number, conjunction and quotes.
-_ITEM = re.compile(r"""(?:[\s*\-–+"'“‘]|\d+\)|\d+$|(?:and|or|&)\s)*(.*?)[\s"'”’?!]*""", re.IGNORECASE | re.DOTALL)
-_PRONOUNS = frozenset(["one", "both", "all", "each", "another"])
+_ITEM = re.compile(rf"""(?:[\s*\-–+"'“‘]|\d+\)|\d+$|{CONJUNCTION}\s)*(.*?)[\s"'”’?!]*""", re.IGNORECASE | re.DOTALL)
 _LONGEST_ITEM = 8
 
 
@@ -82,7 +90,7 @@ def _less_request(text: str, item: Span, phrases: Sequence[Span]) -> Span:
         lead = words_of(text[start:first])
         if lead and not _leads_on(lead[0]) and (len(lead) > 1 or _opens_a_phrase(text[first:])):
             return first, end
-    return (command.end() if (command := _COMMAND.match(text, start, end)) else start), end
+    return (command.end() if (command := COMMAND.match(text, start, end)) else start), end
 
 
 def _leads_on(word: str) -> bool:
@@ -103,7 +111,7 @@ def _reads_as_a_sentence(text: str, items: Sequence[Span], phrases: Sequence[Spa
     is_closed = text.rstrip().endswith(".")
     for start, end in items:
         first, *rest = words_of(text[start:end])
-        if split_description(text[start:end])[1] and (is_closed or first in _PRONOUNS):
+        if split_description(text[start:end])[1] and (is_closed or first in PRONOUNS):
             return True
         if is_participle(first) and not rest and (is_closed or _opens_a_phrase(text)):
             return True

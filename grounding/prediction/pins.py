@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from grounding.data.collating import widened
 from grounding.data.encoding import EncodedPhoto
 from grounding.errors import GroundingError
-from grounding.model.answering import ABSENT, FREE
+from grounding.model.ours.answering import ABSENT, FREE
 from grounding.regions.store import Regions
 from grounding.structures.boxes import Box, iou
 
@@ -43,13 +42,16 @@ def checked_boxes(boxes: Pins | None, phrases: int, size: tuple[int, int], name:
     return checked
 
 
-def with_pins(encoded: EncodedPhoto, regions: Regions, pins: Mapping[int, Box | None]) -> tuple[EncodedPhoto, Tensor]:
+def with_pins(
+    encoded: EncodedPhoto, regions: Regions | None, pins: Mapping[int, Box | None]
+) -> tuple[EncodedPhoto, Tensor]:
     """Give each pinned phrase its box as one more candidate, and say which candidate each phrase must take.
 
     The detector has not seen that box. It looks like the region, and scores like the candidate, that it most overlaps.
+    A detector that reads captions has no `regions` of the photo alone, so that candidate gives the look too.
     """
     count = encoded.candidates.mask.shape[1]
-    candidates, columns = widened(encoded.candidates, count + 1), torch.full((len(encoded.text.spans),), FREE)
+    candidates, columns = encoded.candidates.widened(count + 1), torch.full((len(encoded.text.spans),), FREE)
     frame = torch.tensor((encoded.photo.width, encoded.photo.height) * 2)
     features = [encoded.features]
     for row, pixels in pins.items():
@@ -59,7 +61,8 @@ def with_pins(encoded: EncodedPhoto, regions: Regions, pins: Mapping[int, Box | 
         box = torch.tensor([pixels]) / frame
         nearest = (iou(box, candidates.boxes[row])[0] + candidates.mask[row]).argmax()
         candidates.cues[row, count] = candidates.cues[row, nearest]
-        candidates.members[row, count] = sum(map(len, features))
-        features.append(regions.features[iou(box, regions.boxes).argmax(1)])
+        candidates.members[row, count] = sum(map(len, features)) if regions else candidates.members[row, nearest]
+        if regions:
+            features.append(regions.features[iou(box, regions.boxes).argmax(1)])
         candidates.boxes[row, count], candidates.mask[row, count], columns[row] = box[0], True, count
     return encoded._replace(features=torch.cat(features), candidates=candidates), columns

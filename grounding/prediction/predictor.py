@@ -18,25 +18,22 @@ from grounding.io.devices import best_device
 from grounding.io.files import stamp, user_path
 from grounding.io.images import ImageLike, image_source, load_image, read_image
 from grounding.io.weight_files import SHIPPED
-from grounding.model.answering import answer
-from grounding.model.chunker import Chunker, encode_words
-from grounding.model.decoding import Ranking
+from grounding.model.ours.answering import answer
+from grounding.model.ours.chunker import Chunker, encode_words
+from grounding.model.ours.ranking import Ranking
 from grounding.model.targets import known_targets
 from grounding.model.text import TextEncoder
 from grounding.prediction.answers import Alternative, GroundedPhrase, Instance
 from grounding.prediction.explanation import Explanation
 from grounding.prediction.pins import Pins, checked_boxes, with_pins
 from grounding.prediction.reading import Chain, Typed, read_typed
-from grounding.regions.candidates import choose_candidates, encode_queries, every_region, used_regions, with_colours
-from grounding.regions.colours import colour_table
-from grounding.regions.protocols import as_detector
-from grounding.regions.store import Regions
-from grounding.regions.tiling import extract_tiled
+from grounding.regions.proposing import Proposer, Seen
+from grounding.regions.protocols import Importer
 from grounding.runs import parts
 from grounding.runs.checkpoint import checkpoint_path, load_checkpoint
 from grounding.structures.boxes import Box
+from grounding.structures.english import head_word
 from grounding.structures.records import Photo, Span
-from grounding.structures.words import head_word
 
 _ALTERNATIVES = 4
 _REMEMBERED_PHOTOS = 16
@@ -48,8 +45,7 @@ _CHAINS_A_PASS = 64
 class _SeenPhoto(NamedTuple):
     key: Hashable
     size: tuple[int, int]
-    regions: Regions
-    colours: Tensor
+    seen: Seen
 
 
 class Predictor:
@@ -77,15 +73,13 @@ class Predictor:
         settings = self._settings = self._card.settings
         self._device = torch.device(device or best_device())
         settings.regions.model = detector or settings.regions.model
-        # One photo is quick enough without int8, which not every machine can run.
-        settings.regions.int8 = False
-        self._extractor = parts.build_regions(settings, self._device)
-        if not hasattr(self._extractor, "extract"):
+        source = parts.build_regions(settings, self._device)
+        if isinstance(source, Importer):
             raise GroundingError(
                 f"{checkpoint} was trained on imported features, which cannot be computed for a new photo. "
                 "Use a checkpoint that was trained with regions=owlvit."
             )
-        self._detector = as_detector(self._extractor)
+        self._proposer = Proposer(source, parts.candidate_rule(settings), self._card.head_words)
         self._chunker_file = user_path(chunker or SHIPPED / "chunker.safetensors")
         self._trained_encoder = settings.encoder.name
         settings.encoder.name = encoder or settings.encoder.name
@@ -157,32 +151,16 @@ class Predictor:
             key = (source.size, xxhash.xxh3_128_digest(source.tobytes()))
         if key is None or key not in self._photos:
             picture = source if isinstance(source, Image.Image) else read_image(source)
-            with torch.no_grad():
-                regions = (
-                    extract_tiled(self._extractor, picture) if self._detector else self._extractor.extract([picture])[0]
-                )
-            self._photos[key] = _SeenPhoto(key or object(), picture.size, regions, colour_table(picture))
+            seen = Seen(lambda: picture, lambda: self._proposer.extractor.extract([picture])[0])
+            self._photos[key] = _SeenPhoto(key or object(), picture.size, seen)
         return self._photos[key]
-
-    @cached_property
-    def _vocabulary(self) -> Tensor:
-        assert self._detector is not None
-        return self._detector.queries(self._card.head_words)
 
     @torch.no_grad()
     def _encode(self, seen: _SeenPhoto, chains: Sequence[Chain]) -> EncodedPhoto:
         photo = Photo("", "", *seen.size, tuple(chain.caption for chain in chains))
         if (key := (seen.key, photo)) not in self._encoded:
             text = encode_text([photo], self._encoder, parts.reads_frozen_states(self._settings))[0]
-            if self._detector:
-                rule = parts.candidate_rule(self._settings)
-                queries = encode_queries(photo.phrase_texts, self._detector, rule.descriptions)
-                candidates = choose_candidates(seen.regions, queries, self._vocabulary, rule)
-                if rule.colours:
-                    candidates = with_colours(candidates, seen.colours, photo.phrase_texts)
-            else:
-                candidates = every_region(seen.regions, len(text.spans))
-            encoded = EncodedPhoto(photo, text, *used_regions(seen.regions.features, candidates))
+            encoded = EncodedPhoto(photo, text, *self._proposer.propose(seen.seen, photo))
             self._card.check_sizes(encoded.sizes)
             self._encoded[key] = encoded
         return self._encoded[key]
@@ -198,7 +176,7 @@ class Predictor:
             encoded, columns = self._encode(seen, chains[start : start + _CHAINS_A_PASS]), None
             rows = range(len(rankings), len(rankings) + len(encoded.text.spans))
             if own := {index - rows.start: box for index, box in fixed.items() if index in rows}:
-                encoded, columns = with_pins(encoded, seen.regions, own)
+                encoded, columns = with_pins(encoded, None if self._proposer.reads_captions else seen.seen.regions, own)
                 columns = columns.to(self._device)
             parts_encoded.append(encoded)
             batch = collate([encoded])

@@ -11,21 +11,13 @@ from grounding.io import limits
 from grounding.prediction.lists import FindPhrases, as_list, stretches
 from grounding.prediction.marks import check_typed, read_marks
 from grounding.regions.colours import COLOURS
+from grounding.structures.english import DETERMINERS, is_place, words_of
 from grounding.structures.records import Caption, Phrase, Span
-from grounding.structures.words import DETERMINERS, last_word, words_of
 
 Typed = str | Sequence[str]
 
 # As Python and JSON write a list. Its brackets mark no phrase.
 _QUOTED_LIST = re.compile(r"""\s*\[\s*(["'“‘][^][]*["'”’],?)\s*\]\s*""")
-# These say where something is. Flickr30k Entities marks them as phrases, and so the chunker does.
-_PLACE = re.compile(
-    r"(the |his |her |my )?((far|very|top|bottom|upper|lower)[ -])?"
-    r"((left|right)([ -]hand)?( side| edge| half| corner)?|middle|center|centre|foreground|background|distance)"
-    r"|(the|this) (picture|photo|image|frame)",
-    re.IGNORECASE,
-)
-_BEFORE_A_PLACE = frozenset("on in at to of from toward towards into".split())
 
 
 class Chain(NamedTuple):
@@ -51,11 +43,7 @@ def _label(text: str, offset: int = 0) -> list[Chain]:
 
 def _things(text: str, spans: Sequence[Span]) -> list[Span]:
     """Less the later phrases that only give a place, as in "the girl on the left of the photo"."""
-
-    def is_place(start: int, end: int) -> bool:
-        return bool(_PLACE.fullmatch(text[start:end])) and last_word(text[:start]) in _BEFORE_A_PLACE
-
-    return [span for span in spans if not is_place(*span)] or list(spans)
+    return [span for span in spans if not is_place(text[slice(*span)], text[: span[0]])] or list(spans)
 
 
 def _with_colours_joined(text: str, spans: Sequence[Span]) -> list[Span]:

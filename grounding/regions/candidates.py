@@ -8,11 +8,10 @@ from torch import Tensor
 from torchvision.ops import nms
 
 from grounding.regions import cues
-from grounding.regions.colours import colour_cues
 from grounding.regions.protocols import Detector
 from grounding.regions.store import Regions
 from grounding.structures.batch import Candidates
-from grounding.structures.words import last_word, split_description
+from grounding.structures.english import last_word, split_description
 
 # The members of each group, as ranks among a phrase's distinct detections.
 _GROUPS = [*(tuple(range(size)) for size in (2, 3, 4, 5, 6, 8, 12)), (0, 2), (1, 2), (0, 3)]
@@ -31,15 +30,15 @@ class CandidateRule(NamedTuple):
         nms: the IoU above which a box gives way to a better one.
         groups: whether to add boxes around several detections, for "two men", and the whole image.
         descriptions: whether "a boy in a hat" is looked for as "a boy", with cues for where "a hat" is.
-        colours: whether `with_colours` is to follow.
+        colours: whether to add cues for the colours inside each box.
     """
 
     per_phrase: int
     shared: int
     nms: float
     groups: bool
-    descriptions: bool = False
-    colours: bool = False
+    descriptions: bool
+    colours: bool
 
 
 def query_texts(phrase: str, descriptions: bool) -> tuple[str, ...]:
@@ -114,11 +113,6 @@ def choose_candidates(regions: Regions, queries: Tensor, vocabulary: Tensor, rul
         described = (queries[:, 2] != queries[:, 0]).any(1)
         channels.append(cues.description_cues(boxes, regions.boxes[best.indices], best.values, described))
     return Candidates(boxes, members, mask, torch.cat(channels, 2), queries[:, 0].half())
-
-
-def with_colours(candidates: Candidates, table: Tensor, phrases: Sequence[str]) -> Candidates:
-    """With `COLOUR_CUES` after their other cues, from the photo's `colour_table`."""
-    return candidates._replace(cues=torch.cat([candidates.cues, colour_cues(table, candidates.boxes, phrases)], 2))
 
 
 def _padded(lists: Iterable[Iterable[int]], length: int) -> tuple[Tensor, Tensor]:

@@ -3,7 +3,7 @@
 import glob
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ def locate_images(store: RegionStore, folder: Path, files: Mapping[str, str], co
     """
     index_file = store.folder / f"index-{collection}.json"
     index = read_derived(index_file)
-    stored = store.stored()
+    stored = {key.partition("-")[0] for key in store.stored()}
     keys, learnt, absent = {}, {}, []
     for identifier, file in files.items():
         known_stamp, key = index.get(identifier, (None, None))
@@ -117,9 +117,17 @@ def extract_regions(
     files: Mapping[str, str],
     collection: str,
     processes: Processes = ONE_PROCESS,
+    tiled: Collection[str] = (),
 ) -> ExtractedRegions:
-    """Fill the extractor's store for each image id of `files`. Ids are unique within a `collection`."""
+    """Fill the extractor's store for each image id of `files`. Ids are unique within a `collection`.
+
+    Args:
+        tiled: the images that the extractor reads in tiles. A store may also hold their plain regions.
+    """
     store = RegionStore(cache_dir, extractor.settings)
     keys = locate_images(store, folder, files, collection)
+    for name in tiled:
+        if (folder / files[name]).is_file() or store.path(f"{keys[name]}-tiled").is_file():
+            keys[name] += "-tiled"
     extract_missing(store, extractor, folder, {keys[name]: file for name, file in files.items()}, processes)
     return ExtractedRegions(store, keys, extractor, folder, files)

@@ -1,4 +1,4 @@
-"""OWL-ViT's image encoder in 8-bit integers, for faster extraction on an x86 CPU."""
+"""OWL-ViT's image encoder in 8-bit integers. An x86 CPU runs it faster, and any device gives the same features."""
 
 import math
 import platform
@@ -35,26 +35,35 @@ class Int8Linear:
     """
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        self.rotation = _hadamard(math.gcd(weight.shape[1], _MIXED_CHANNELS))
+        self.has_kernel = weight.device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
+        self.rotation = _hadamard(math.gcd(weight.shape[1], _MIXED_CHANNELS)).to(weight.device)
         weight, self.bias = self._rotated(weight), bias
         self.scales = weight.abs().amax(1).clamp_min(1e-12) / _WEIGHT_RANGE
-        self.zeros = torch.zeros(len(weight), dtype=torch.long)
         rounded = (weight / self.scales[:, None]).round()
-        self.packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
+        self.weight = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None) if self.has_kernel else rounded
+        self.zeros = torch.zeros(len(weight), dtype=torch.long)
         # These cancel the inputs' zero point, which is quicker than leaving that to the kernel.
         self.offsets = -_INPUT_ZERO * rounded.sum(1) * self.scales
 
     def _rotated(self, rows: Tensor) -> Tensor:
-        return (rows.reshape(-1, len(self.rotation)) @ self.rotation).view(rows.shape)
+        blocks = rows.reshape(-1, len(self.rotation))
+        if self.has_kernel:
+            # The rotation is symmetric, and oneDNN multiplies so narrow a matrix twice as fast.
+            return torch.ops.mkldnn._linear_pointwise(blocks, self.rotation, None, "none", [], "").view(rows.shape)
+        return (blocks @ self.rotation).view(rows.shape)
 
     def __call__(self, tokens: Tensor) -> Tensor:
         tokens = self._rotated(tokens)
         step = tokens.amax(-1, keepdim=True).maximum(-tokens.amin(-1, keepdim=True)).clamp_min(1e-12) / _INPUT_RANGE
         # The conversion truncates, so half a step makes it round. It is several times quicker by way of int16.
         rounded = tokens.mul_(1 / step).add_(_INPUT_ZERO + 0.5).to(torch.int16).to(torch.uint8)
-        product = torch.ops.onednn.qlinear_pointwise(
-            rounded, 1.0, 0, self.packed, self.scales, self.zeros, self.offsets, 1.0, 0, torch.float32, "none", [], ""
-        )
+        if self.has_kernel:
+            weight = (self.weight, self.scales, self.zeros, self.offsets)
+            product = torch.ops.onednn.qlinear_pointwise(
+                rounded, 1.0, 0, *weight, 1.0, 0, torch.float32, "none", [], ""
+            )
+        else:
+            product = functional.linear(rounded.float() - _INPUT_ZERO, self.weight) * self.scales
         return torch.addcmul(self.bias, product, step, out=product)
 
 
@@ -91,15 +100,9 @@ class Patches(nn.Module):
         return functional.linear(patches, self.weight.flatten(1)).movedim(3, 1)
 
 
-def runs_on(device: torch.device) -> bool:
-    return device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
-
-
 @torch.no_grad()
 def quantise(vision_model: Any) -> None:
     """Replace the layers of an OWL-ViT's image encoder."""
-    if not runs_on(next(vision_model.parameters()).device):
-        raise GroundingError("regions.int8 runs on an x86 CPU only. Leave it off, or set trainer.accelerator=cpu.")
     if (activation := vision_model.config.hidden_act) != "quick_gelu":
         raise GroundingError(f"regions.int8 needs a detector with quick_gelu, not {activation}. Leave it off.")
     vision_model.embeddings.patch_embedding = Patches(vision_model.embeddings.patch_embedding)

@@ -23,6 +23,7 @@ _EVERYDAY_WORDS = (
     *("table", "chair", "food", "sign", "tool", "building", "wall", "street", "grass", "tree", "water", "sky"),
 )
 _KEEP_NMS = 0.8
+_LARGEST_PADDED = 2048
 _QUERY_BATCH = 128
 _REMEMBERED_QUERIES = 16384
 _CLASS_PREFIXES = {"owlvit": "OwlViT", "owlv2": "Owlv2"}
@@ -34,7 +35,7 @@ class Owl:
     Args:
         model: a hub name or a folder, of either family and any size.
         keep: how many of its boxes to give for an image; all by default.
-        int8: run the image encoder in 8-bit integers, which is faster on a CPU and changes the features a little.
+        int8: run the image encoder in 8-bit integers, which is faster on an x86 CPU and changes the features a little.
     """
 
     def __init__(
@@ -81,7 +82,7 @@ class Owl:
 
     @torch.no_grad()
     def extract(self, images: Sequence[Image.Image]) -> list[Regions]:
-        tensors = [pil_to_tensor(image) for image in images]
+        tensors = [pil_to_tensor(self._shrunk(image)) for image in images]
         pixels = self.processor(images=tensors, return_tensors="pt", input_data_format="channels_first").pixel_values
         grid = self.network.image_embedder(pixels.to(self.device))[0]
         features = grid.flatten(1, 2)
@@ -113,6 +114,12 @@ class Owl:
             for text, query in zip(batch, (torch.nn.functional.normalize(embedded) @ weights).cpu(), strict=True):
                 known[text] = self._queries[text] = query.clone()
         return torch.stack([known[text] for text in texts])
+
+    def _shrunk(self, image: Image.Image) -> Image.Image:
+        """OWLv2's processor pads to a square and blurs before it resizes, which at full size takes gigabytes."""
+        if self.family != "owlv2" or (scale := _LARGEST_PADDED / max(image.size)) >= 1:
+            return image
+        return image.resize((max(round(image.width * scale), 1), max(round(image.height * scale), 1)))
 
     def _within(self, image: Image.Image, regions: Regions) -> Regions:
         """OWLv2 pads the image to a square, below and to the right. Boxes that begin in the padding are dropped."""

@@ -13,8 +13,8 @@ from grounding.io.files import user_path
 from grounding.io.weight_files import SHIPPED, read_weights, write_weights
 from grounding.runs.migrations import FORMAT_VERSION, stored_settings
 from grounding.runs.parts import build_network
-from grounding.runs.settings import Settings
-from grounding.runs.trust import check_trust
+from grounding.runs.settings import PARTS, Settings
+from grounding.runs.trust import admitted
 from grounding.structures.batch import InputSizes
 
 KEY = "grounding"
@@ -141,8 +141,8 @@ def load_checkpoint(path: Path, trust: bool = False) -> Checkpoint:
         checkpoint = Checkpoint(ModelCard.from_plain(description, path), weights)
     else:
         checkpoint = unpack_checkpoint(read_checkpoint(path), path)
-    check_trust(checkpoint.card.settings, trust, f"The checkpoint {path}")
-    return checkpoint
+    settings = admitted(checkpoint.card.settings, trust, f"The checkpoint {path}", PARTS)
+    return checkpoint._replace(card=checkpoint.card._replace(settings=settings))
 
 
 def export_weights(checkpoint: Path, output: Path) -> None:
@@ -158,4 +158,5 @@ def export_weights(checkpoint: Path, output: Path) -> None:
         if (folder := Path(getattr(group, key))).is_absolute():
             setattr(group, key, folder.name)
     settings.logger = settings.logger.model_copy(update=dict.fromkeys(("entity", "name", "group", "tags", "id")))
+    settings.trainer = admitted(settings, False, checkpoint, ()).trainer
     write_weights(output, "grounder", card.plain(), weights)

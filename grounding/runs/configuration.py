@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import hydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -13,13 +13,13 @@ from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
 
 from grounding.errors import GroundingError, first_line
 from grounding.io.files import user_path, validated
-from grounding.runs.settings import PARTS, SHORT_NAMES, Settings
+from grounding.runs.aliases import CONFIGS, MOVED_CLASSES, SHORT_NAMES, translated
+from grounding.runs.settings import PARTS, Settings
+
+if TYPE_CHECKING:
+    from grounding.runs.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-# Inside the package in a wheel, and beside it in a checkout.
-CONFIGS = str(_PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs")
 
 _COMMAND_KEYS = ("output_dir", "resume", "checkpoint", "split", "trust", "builtin")
 _USUAL_DETECTOR = "google/owlvit-base-patch32"
@@ -45,9 +45,9 @@ def _plain(config: DictConfig) -> dict[str, Any]:
     return {key: value for key, value in values.items() if key not in _COMMAND_KEYS}
 
 
-def _checked(values: dict[str, Any]) -> Settings:
+def _checked(values: dict[str, Any], typed: Sequence[str] = ()) -> Settings:
     """Validate, and make paths absolute so that the run can be resumed or evaluated from any folder."""
-    settings = validated(Settings, values, "Settings")
+    settings = validated(Settings, translated(values, typed), "Settings")
     paths: list[tuple[Any, str]] = [(settings.data, key) for key in ("root", "images", "splits")]
     paths += [(settings.regions, "source"), (settings, "cache_dir")]
     names = [(settings.encoder, "name"), (settings.regions, "model")]
@@ -64,24 +64,23 @@ def named_keys(overrides: Sequence[str]) -> list[str]:
     return [override.key_or_group for override in OverridesParser.create().parse_overrides(list(overrides))]
 
 
-def settings_of(config: DictConfig, keys: Sequence[str] = ()) -> Settings:
-    """With `init`, the checkpoint's model replaces the config's, but for the named `keys`."""
-    settings = _checked(_plain(config))
+def settings_of(config: DictConfig, keys: Sequence[str] = ()) -> "tuple[Settings, Checkpoint | None]":
+    """The settings, and the checkpoint of `init`, whose model replaces the config's but for the named `keys`."""
+    settings = _checked(_plain(config), keys)
     if settings.init is None:
-        return settings
+        return settings, None
+    # Imported late, so that a misspelt setting is answered before torch loads.
     from grounding.runs.checkpoint import checkpoint_path, load_checkpoint
 
-    trained = load_checkpoint(checkpoint_path(settings.init), config.trust).card.settings.plain()
-    # These two only trade exactness for speed, on the machine that has them.
-    trained["regions"]["int8"] = trained["encoder"]["bf16"] = False
-    inherited = _checked(settings.plain() | {key: trained[key] for key in _INHERITED})
-    return overridden(inherited, config, keys)
+    start = load_checkpoint(checkpoint_path(settings.init), config.trust)
+    trained = start.card.settings.plain()
+    return overridden(_checked(settings.plain() | {key: trained[key] for key in _INHERITED}), config, keys), start
 
 
 def compose_settings(*overrides: str) -> Settings:
     """The settings that `python train.py` would have with these overrides, for use from Python."""
-    with hydra.initialize_config_dir(CONFIGS, version_base="1.3"):
-        return settings_of(hydra.compose("train", list(overrides)), named_keys(overrides))
+    with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        return settings_of(hydra.compose("train", list(overrides)), named_keys(overrides))[0]
 
 
 def overridden(saved: Settings, config: DictConfig, keys: Sequence[str]) -> Settings:
@@ -99,7 +98,8 @@ def overridden(saved: Settings, config: DictConfig, keys: Sequence[str]) -> Sett
     taken += [f"{part}._target_" for key, part in SHORT_NAMES.items() if key in keys]
     taken += ["model.labels"] * ("targets" in keys)
     for part in ("network", "targets", "loss"):
-        if f"{part}._target_" in taken and given[part]["_target_"] != values[part]["_target_"]:
+        target = given[part]["_target_"]
+        if f"{part}._target_" in taken and MOVED_CLASSES.get(target, target) != values[part]["_target_"]:
             # The old class's own settings mean nothing to the new one.
             taken.append(part)
     # Naming a group brings only what that group decides, and nothing if the run already has that choice.
@@ -118,7 +118,7 @@ def overridden(saved: Settings, config: DictConfig, keys: Sequence[str]) -> Sett
     taken += [group for group in ("network", "targets", "loss") if group in keys]
     for key in taken:
         _copy(key, given, values)
-    return _checked(values)
+    return _checked(values, keys)
 
 
 def _copy(key: str, source: dict[str, Any], target: dict[str, Any]) -> None:

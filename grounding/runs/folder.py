@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,11 @@ from grounding.errors import GroundingError, first_line
 from grounding.io.files import decode, read_derived, read_json, user_path
 from grounding.runs.migrations import stored_settings
 from grounding.runs.settings import Settings
+
+
+def is_report(path: Path) -> bool:
+    """Whether it is a page that report.py wrote, and not a user's own."""
+    return path.is_file() and b"<title>Grounding report</title>" in path.read_bytes()[:1000]
 
 
 class RunFolder:
@@ -29,6 +35,14 @@ class RunFolder:
 
     def outcomes(self, split: str) -> Path:
         return self.path / f"{split}_outcomes.json"
+
+    def results_of(self, splits: Iterable[str]) -> list[Path]:
+        return [
+            path for one in splits for path in (self.predictions(one), self.predictions(one, "any"), self.outcomes(one))
+        ]
+
+    def has_report(self) -> bool:
+        return is_report(self.report)
 
     def holds_a_run(self) -> bool:
         return any(path.exists() for path in (self.config, self.metrics, self.best, self.last))

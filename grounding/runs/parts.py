@@ -2,21 +2,23 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-from hydra.errors import InstantiationException
-from hydra.utils import get_object, instantiate
+from hydra.utils import get_object
 from torch import nn
 
 from grounding.data.readers import Reader
 from grounding.errors import GroundingError, first_line
-from grounding.model.answering import Decoding
-from grounding.model.ensemble import Ensemble
-from grounding.model.losses import Loss
+from grounding.model.loss import Loss
+from grounding.model.ours.ensemble import Ensemble
+from grounding.model.ours.grounder import ZeroShot
+from grounding.model.ours.ranking import Decoding
 from grounding.model.targets import TargetRule
 from grounding.model.text import Bert
 from grounding.regions.candidates import CandidateRule
+from grounding.regions.protocols import CaptionDetector, Detector
 from grounding.runs.settings import PARTS, Part, Settings
 from grounding.structures.batch import InputSizes
 
@@ -36,6 +38,7 @@ _MUST_BE_TAKEN = {
     "regions.keep": "it needs regions=owlvit",
     "regions.int8": "it needs regions=owlvit",
 }
+_HYDRAS_KEYS = ("_target_", "_args_", "_partial_", "_convert_", "_recursive_")
 
 
 class _Signature(NamedTuple):
@@ -82,6 +85,10 @@ def _offered(settings: Settings, group: str) -> dict[str, Any]:
     return {key: value for key in part.offered if (value := getattr(part, key)) is not None}
 
 
+def _is_a(constructor: object, *kinds: type) -> bool:
+    return inspect.isclass(constructor) and issubclass(constructor, kinds)
+
+
 def check_parts(settings: Settings) -> None:
     """Fail now, before any slow work, on a class that cannot be imported or a key that it does not take."""
     for group in PARTS:
@@ -108,24 +115,28 @@ def check_parts(settings: Settings) -> None:
         raise GroundingError(
             f"encoder.finetune needs a network that takes `bert`, and {settings.network.target} does not."
         )
-    if not trains(settings) and not hasattr(part_class(settings, "regions"), "queries"):
+    if not trains(settings) and not _is_a(part_class(settings, "regions"), Detector, CaptionDetector):
         raise GroundingError("zero_shot scores the detector's logit, so it needs regions=owlvit or another detector.")
 
 
-def _literal(value: Any) -> Any:
-    """Settings are already resolved, so a ${...} that is still in them is text."""
-    if isinstance(value, dict):
-        return {key: _literal(one) for key, one in value.items()}
-    if isinstance(value, list):
-        return list(map(_literal, value))
-    return value.replace("${", "\\${") if isinstance(value, str) else value
+def _instantiated(config: Any) -> Any:
+    if isinstance(config, list):
+        return list(map(_instantiated, config))
+    if not isinstance(config, dict):
+        return config
+    arguments = {key: _instantiated(value) for key, value in config.items() if key not in _HYDRAS_KEYS}
+    if "_target_" not in config:
+        return arguments
+    call = partial(get_object(config["_target_"]), *_instantiated(config.get("_args_", [])), **arguments)
+    return call if config.get("_partial_") else call()
 
 
-def instantiated(config: Any, name: str, **options: Any) -> Any:
-    """Hydra's instantiate, with an error that names the setting."""
+def instantiated(config: Any, name: str) -> Any:
+    """As Hydra's instantiate does, but on plain data. Hydra's would also resolve any ${...} in a stored value."""
     try:
-        return instantiate(_literal(config), _convert_="all", **options)
-    except InstantiationException as error:
+        return _instantiated(config)
+    # A user's constructor may raise anything.
+    except Exception as error:
         raise GroundingError(f"Cannot build {name}: {first_line(error.__cause__ or error)}") from None
 
 
@@ -133,7 +144,7 @@ def _build(settings: Settings, group: str, **collaborators: Any) -> Any:
     part: Part = getattr(settings, group)
     named, own = _signature(part_class(settings, group)).named, part.model_extra or {}
     available = _offered(settings, group) | collaborators
-    constructor = instantiated({"_target_": part.target, **own}, group, _partial_=True)
+    constructor = instantiated({"_target_": part.target, "_partial_": True, **own}, group)
     return constructor(**{key: value for key, value in available.items() if key in named and key not in own})
 
 
@@ -142,7 +153,7 @@ def build_reader(settings: Settings) -> Reader:
 
 
 def build_regions(settings: Settings, device: torch.device | str = "cpu") -> Any:
-    """An `Extractor`, or feature files, which have `fill` in place of `extract`."""
+    """One of the sources in `regions.protocols`."""
     return _build(settings, "regions", device=device)
 
 
@@ -163,7 +174,7 @@ def build_loss(settings: Settings) -> Loss:
 
 
 def trains(settings: Settings) -> bool:
-    return getattr(part_class(settings, "network"), "trains", True)
+    return not _is_a(part_class(settings, "network"), ZeroShot)
 
 
 def reads_frozen_states(settings: Settings) -> bool:
@@ -176,5 +187,4 @@ def candidate_rule(settings: Settings) -> CandidateRule:
 
 
 def decoding_of(settings: Settings) -> Decoding:
-    model = settings.model
-    return Decoding(model.decoder, model.voting, model.absent_below, model.voting_iou)
+    return Decoding(**settings.model.model_dump(include=set(Decoding._fields)))

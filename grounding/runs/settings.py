@@ -1,23 +1,25 @@
-"""The shape of a run's settings. The values, and what each means, are in configs/."""
+"""The shape of a run's settings. The defaults, and what each key means, are in configs/ and nowhere else."""
 
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from platformdirs import user_cache_path
-from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from grounding.io import limits
 from grounding.io.files import user_path
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 PARTS = ("data", "regions", "network", "targets", "loss")
-# Each picks a part's class from configs/builtin.yaml.
-SHORT_NAMES = {
-    "data.format": "data",
-    "regions.kind": "regions",
-    "model.architecture": "network",
-    "model.labels": "targets",
-}
 
 
 class _Group(BaseModel, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False):
@@ -62,7 +64,7 @@ class Candidates(_Group):
     nms: Annotated[float, Field(gt=0, le=1)]
     groups: bool
     descriptions: bool
-    colours: bool = False
+    colours: bool
     head_words: PositiveInt
 
     @model_validator(mode="after")
@@ -85,25 +87,25 @@ class Encoder(_Group):
 
 
 class Model(_Group):
-    architecture: str
+    architecture: str | None
     width: Annotated[int, Field(gt=0, multiple_of=4)]
     dropout: Fraction
     attention_layers: NonNegativeInt
     chain: bool
     context: Literal["none", "m", "mlr", "mlrg"]
     regression: bool
-    labels: str
+    labels: str | None
     regression_weight: NonNegativeFloat
     regression_beta: NonNegativeFloat
+    regressed: Literal["hits", "best", "targets"]
     decoder: Literal["viterbi", "smoothing"]
     voting: bool
-    # A model file that leaves these out describes a network without them.
-    members: PositiveInt = 1
-    reads_caption: bool = False
-    instances: bool = False
-    absent_below: Fraction = 0.0
-    voting_weight: NonNegativeFloat = 0.0
-    voting_iou: Annotated[float, Field(gt=0, le=0.5)] = 0.5
+    voting_iou: Annotated[float, Field(gt=0, le=0.5)]
+    voting_weight: NonNegativeFloat
+    members: PositiveInt
+    reads_caption: bool
+    instances: bool
+    absent_below: Fraction
 
 
 class Optimizer(_Group):
@@ -113,8 +115,12 @@ class Optimizer(_Group):
     schedule: Literal["linear", "constant"]
 
 
+def _wandb_mode(mode: object) -> object:
+    return {"dryrun": "offline", "run": "online"}.get(str(mode), mode)
+
+
 class Logger(_Group):
-    mode: Literal["offline", "online", "disabled"]
+    mode: Annotated[Literal["offline", "online", "disabled"], BeforeValidator(_wandb_mode)]
     project: str
     entity: str | None
     name: str | None
@@ -172,12 +178,6 @@ class Settings(_Group):
     test: bool
     init: str | None
     cache_dir: str | None
-
-    @model_validator(mode="after")
-    def _fits_together(self) -> Self:
-        if self.model.architecture == "paper" and self.model.attention_layers:
-            raise ValueError("model=paper has no attention layers")
-        return self
 
     @property
     def cache(self) -> Path:

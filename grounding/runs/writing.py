@@ -18,7 +18,7 @@ import yaml
 
 from grounding.errors import GroundingError
 from grounding.io.files import exclusively, write_json, write_whole
-from grounding.runs.checkpoint import ModelCard, read_checkpoint
+from grounding.runs.checkpoint import KEY, ModelCard, read_checkpoint
 from grounding.runs.folder import RunFolder
 from grounding.runs.migrations import FORMAT_VERSION
 from grounding.runs.provenance import this_start
@@ -100,22 +100,28 @@ def was_requeued(folder: RunFolder, settings: Settings) -> bool:
     return set(changed_keys(folder.read_settings(), settings)) <= {"logger.id", "logger.group"}
 
 
-def check_unused(folder: RunFolder) -> None:
+def check_unused(folder: RunFolder, splits: Sequence[str]) -> None:
+    """`splits` are those that the run will score."""
     if folder.holds_a_run():
         advice = "" if folder.metrics.exists() else f" An unfinished training goes on with resume={folder.path}"
         raise GroundingError(f"{folder.path} already holds a run. Choose another output_dir.{advice}")
+    for path in (folder.provenance, folder.analysis, *folder.results_of(splits)):
+        if path.exists():
+            raise GroundingError(f"{path} is not this run's, and would be replaced. Choose another output_dir.")
 
 
-def check_resumable(folder: RunFolder, settings: Settings) -> None:
+def check_resumable(folder: RunFolder, settings: Settings, last: Mapping[str, Any] | None) -> None:
+    """`last` is the content of last.ckpt. It is the judge of what was trained, since config.yaml can be edited."""
     if folder.read_training_settings():
         raise GroundingError(f"{folder.path} holds an evaluation. Resume the run that trained its checkpoint.")
-    if fixed := _fixed_changes(folder.read_settings(), settings):
+    trained = ModelCard.from_plain(last[KEY], folder.last).settings if last else folder.read_settings()
+    if fixed := _fixed_changes(trained, settings):
         raise GroundingError(
-            f"{', '.join(fixed)} cannot change when a run is resumed. Leave that out, start a new run from this one "
-            f"with init={folder.best}, or decode it another way with evaluate.py."
+            f"{', '.join(fixed)} cannot change when a run is resumed. Leave that as it was, start a new run from this "
+            f"one with init={folder.best}, or decode it another way with evaluate.py."
         )
-    if folder.last.is_file():
-        done, budget = progress_of(read_checkpoint(folder.last)), settings.trainer
+    if last:
+        done, budget = progress_of(last), settings.trainer
         if 0 <= budget.max_steps < done.steps or 0 <= budget.max_epochs < done.epochs:
             raise GroundingError(
                 f"{folder.path} has already trained for {done.epochs} epochs and {done.steps} steps, "
@@ -138,28 +144,30 @@ class RunWriter:
         self.best_score = -math.inf
 
     def begin(self, settings: Settings, inputs: Inputs, resume: bool, scored: ModelCard | None = None) -> None:
-        """Record what is about to run.
+        """Record what is about to run. With `resume`, `check_resumable` must have passed.
 
         Args:
             scored: in an evaluation, the card of its checkpoint.
         """
         folder = self.folder
-        check_resumable(folder, settings) if resume else check_unused(folder)
+        if not resume:
+            check_unused(folder, [split for split in inputs.data if scored or split != "train"])
         earlier = folder.read_provenance() if resume else {}
         inputs.check_against(earlier, folder.path)
         if resume and folder.best.is_file():
             self.best_score = self._stored_best_score()
         elif resume and folder.last.is_file():
             log.warning("%s is gone, so the best is chosen among the weights from here on.", folder.best)
-        self._remove_results()
+        if resume:
+            self._remove_results(earlier)
 
         content = {"format_version": FORMAT_VERSION, **settings.plain()}
         if scored:
             content["trained_with"] = scored.settings.plain()
         start = this_start(outside_classes(settings))
         starts = [*earlier.get("starts", []), start | ({"trained_by": scored.code} if scored else {})]
-        write_json(folder.provenance, inputs._asdict() | {"starts": starts}, indent=1)
         write_whole(folder.config, yaml.safe_dump(content, sort_keys=False))
+        write_json(folder.provenance, inputs._asdict() | {"starts": starts}, indent=1)
 
     def _stored_best_score(self) -> float:
         best = read_checkpoint(self.folder.best)
@@ -169,12 +177,15 @@ class RunWriter:
             return kept.get("best", -math.inf)
         return -math.inf if best[SCORE] is None else best[SCORE]
 
-    def _remove_results(self) -> None:
+    def _remove_results(self, provenance: Mapping[str, Any]) -> None:
         folder = self.folder
-        scored = [path.name.removesuffix("_outcomes.json") for path in folder.path.glob("*_outcomes.json")]
-        files = [(folder.predictions(name), folder.predictions(name, "any"), folder.outcomes(name)) for name in scored]
-        for path in (folder.metrics, folder.analysis, folder.report, *(path for own in files for path in own)):
-            path.unlink(missing_ok=True)
+        # Format version 1 has no provenance. Only names that the folder itself lists are removed.
+        splits = [split for split in provenance.get("data", ["val", "test"]) if split != "train"]
+        results = (folder.metrics, folder.analysis, *folder.results_of(splits), *[folder.report] * folder.has_report())
+        if gone := [path for path in results if path in set(folder.path.iterdir())]:
+            log.info("Removing the results so far: %s", ", ".join(path.name for path in gone))
+        for path in gone:
+            path.unlink()
 
     def improves(self, score: float | None) -> bool:
         """Weights with no score stand in only until some have one."""

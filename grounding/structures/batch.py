@@ -1,5 +1,7 @@
 """The tensors that pass from the data to the model. Phrases and tokens are packed end to end, not padded."""
 
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -31,6 +33,23 @@ class Candidates(NamedTuple):
     mask: Tensor
     cues: Tensor
     queries: Tensor
+
+    def widened(self, width: int) -> "Candidates":
+        """Padded to `width` candidates a phrase."""
+        if (missing := width - self.mask.shape[1]) == 0:
+            return self
+        padded = [torch.cat([part, part.new_zeros(len(part), missing, *part.shape[2:])], 1) for part in self[:4]]
+        return Candidates._make([*padded, self.queries])
+
+    @staticmethod
+    def joined(parts: Sequence["Candidates"], regions: Sequence[int]) -> "Candidates":
+        """One after another, as their features are, of which each part has its count of `regions`."""
+        if len(parts) == 1:
+            return parts[0]
+        width, starts = max(part.mask.shape[1] for part in parts), itertools.accumulate(regions, initial=0)
+        moved = (part.widened(width) for part in parts)
+        moved = (part._replace(members=part.members + start) for part, start in zip(moved, starts, strict=False))
+        return Candidates(*map(torch.cat, zip(*moved, strict=True)))
 
 
 class Text(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from tqdm import trange
 
-from grounding.model.chunker import Chunker, Words, encode_words
+from grounding.model.ours.chunker import Chunker, Words, encode_words
 from grounding.model.text import TextEncoder
 from grounding.structures.records import Caption
 

@@ -1,8 +1,8 @@
 """The LightningDataModule: from a run's settings to prepared splits and their loaders."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
@@ -12,19 +12,21 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 from grounding.data.collating import collate, collate_labelled, reachable
 from grounding.data.composing import Composer
 from grounding.data.dataset import PreparedSplit, SingleCaptions
-from grounding.data.listing import Listing, list_split
-from grounding.data.preparing import Preparer, Ranker, text_folder
-from grounding.data.readers.base import collection_of
+from grounding.data.listing import Listing, PackedPhoto, list_split
+from grounding.data.preparing import Preparer, text_folder
+from grounding.data.readers.base import Noted, Tested, collection_of
 from grounding.errors import GroundingError
 from grounding.evaluation.recall import PROTOCOLS
 from grounding.io.cache import ONE_PROCESS, Processes
 from grounding.model.text import TextEncoder
-from grounding.regions.extraction import extract_regions
-from grounding.regions.protocols import as_detector
-from grounding.regions.store import StoredRegions
+from grounding.regions.extraction import ExtractedRegions, extract_regions, locate_images
+from grounding.regions.proposing import Proposer
+from grounding.regions.protocols import Detector, Importer, Releasable
+from grounding.regions.store import RegionStore, StoredRegions
 from grounding.runs import parts
-from grounding.runs.checkpoint import ModelCard, checkpoint_path, load_checkpoint, take_weights
+from grounding.runs.checkpoint import Checkpoint, ModelCard, checkpoint_path, load_checkpoint
 from grounding.runs.settings import Settings
+from grounding.runs.writing import Inputs
 from grounding.structures.batch import Batch
 from grounding.training.loaders import EvaluationOrder, ReadAhead, TrainingOrder
 
@@ -42,32 +44,46 @@ class GroundingDataModule(LightningDataModule):
 
     Args:
         splits: by default, those that a training run needs.
-        trained: the card of the model that will read the data. By default that of `init`, or a new one.
+        trained: the card of the model that will read the data. By default that of `start`, or a new one.
+        start: the checkpoint that training starts from. By default that of `init`, if there is one.
     """
 
     def __init__(
-        self, settings: Settings, splits: Sequence[str] | None = None, trained: ModelCard | None = None
+        self,
+        settings: Settings,
+        splits: Sequence[str] | None = None,
+        trained: ModelCard | None = None,
+        *,
+        start: Checkpoint | None = None,
     ) -> None:
         super().__init__()
         parts.check_parts(settings)
         self.settings, self.reader = settings, parts.build_reader(settings)
-        if trained is None and settings.init:
-            # Composing these settings has already asked for trust.
-            trained, weights = load_checkpoint(checkpoint_path(settings.init), trust=True)
-            # Weights that do not fit must fail before the slow work.
-            take_weights(trained._replace(settings=settings).build(), weights)
-        if trained:
-            trained.check_regions(settings)
-        self.trained = trained
-        tests = getattr(self.reader, "test_splits", ["test"]) if settings.test and not splits else []
-        self.names = list(splits or [*["train"] * parts.trains(settings), "val", *tests])
+        if settings.init and not (trained or start):
+            # Only its weights and sizes are used, so there is nothing to trust.
+            start = load_checkpoint(checkpoint_path(settings.init), trust=True)
+        self.start, self.trained = start, trained or (start and start.card)
+        if self.trained:
+            self.trained.check_regions(settings)
+        tests = self.reader.test_splits if isinstance(self.reader, Tested) else ["test"]
+        self.names = list(splits or [*["train"] * parts.trains(settings), "val", *tests * settings.test])
         # An evaluation that names the training split scores the data's own captions.
         self.composer = Composer(settings.compose.captions, settings.compose.absent) if not splits else Composer(0, 0)
         self.splits: dict[str, PreparedSplit] = {}
-        self.signature: list[float] = []
-        self.identities: dict[str, str] = {}
         # The epoch and the batch at which a resumed run goes on.
-        self.start = (0, 0)
+        self.position = (0, 0)
+
+    @cached_property
+    def listings(self) -> dict[str, Listing]:
+        if isinstance(self.reader, Noted):
+            log.info(self.reader.note)
+        return {name: self._list(name) for name in self.names}
+
+    @property
+    def inputs(self) -> Inputs:
+        # A hub name and a copy in a folder differ in fingerprint, so the models are told apart by what they give.
+        signature = self.splits["val"][0].signature() if "val" in self.splits else []
+        return Inputs({name: listing.identity for name, listing in self.listings.items()}, signature)
 
     def setup(self, stage: str | None = None) -> None:
         if not self.splits:
@@ -75,42 +91,26 @@ class GroundingDataModule(LightningDataModule):
 
     def prepare(self, device: torch.device | str = "cpu", processes: Processes = ONE_PROCESS) -> None:
         """Unlike in `prepare_data`, all the processes share this work."""
-        settings = self.settings
-        if note := getattr(self.reader, "note", None):
-            log.info(note)
-        listings = {name: self._list(name) for name in self.names}
+        settings, listings, frozen = self.settings, self.listings, parts.reads_frozen_states(self.settings)
         encoder = TextEncoder(settings.encoder.name, device, settings.encoder.bf16)
-        if (
-            parts.trains(settings)
-            and not text_folder(settings.cache, encoder, parts.reads_frozen_states(settings)).stored()
-        ):
+        if parts.trains(settings) and not text_folder(settings.cache, encoder, frozen).stored():
             # An encoder that cannot work must fail before the regions are extracted.
             encoder.states(encoder.pieces(["a photo"]))
         source = parts.build_regions(settings, device)
-        files = {photo.id: photo.file for listing in listings.values() for photo in listing.photos}
-        regions = self._stored_regions(source, files, processes)
+        counted = listings[self.names[0]].head_words[: settings.candidates.head_words] * isinstance(source, Detector)
+        self.head_words = self.trained.head_words if self.trained else counted
+        proposer = Proposer(source, parts.candidate_rule(settings), self.head_words)
+        regions = self._stored_regions(proposer, [one for own in listings.values() for one in own.photos], processes)
 
-        detector, first = as_detector(source), listings[self.names[0]]
-        counted = first.head_words[: settings.candidates.head_words] if detector else []
-        head_words = self.trained.head_words if self.trained else counted
-        ranker = (
-            Ranker(detector, parts.candidate_rule(settings), head_words, Path(self.reader.images)) if detector else None
-        )
-        preparer = Preparer(settings.cache, regions, encoder, parts.reads_frozen_states(settings), ranker)
+        preparer = Preparer(settings.cache, regions, proposer, Path(self.reader.images), encoder, frozen)
         splits = {name: PreparedSplit(listing.photos, preparer) for name, listing in listings.items()}
         preparer.fill([photo for split in splits.values() for photo in split.packed], processes)
-        getattr(source, "release", lambda: None)()
-
-        sizes = splits[self.names[0]][0].sizes
+        if isinstance(source, Releasable):
+            source.release()
+        self.sizes = splits[self.names[0]][0].sizes
         if self.trained:
-            self.trained.check_sizes(sizes)
-        learns_presence = "train" in listings and first.absent_phrases > 0
-        self.card = ModelCard(
-            settings, sizes, head_words, learns_presence or bool(self.trained and self.trained.presence)
-        )
-        self.splits, self.identities = splits, {name: listing.identity for name, listing in listings.items()}
-        # A hub name and a copy in a folder differ in fingerprint, so the models are told apart by what they give.
-        self.signature = splits["val"][0].signature() if "val" in splits else []
+            self.trained.check_sizes(self.sizes)
+        self.splits = splits
 
     def _list(self, name: str) -> Listing:
         settings, split = self.settings, name.removeprefix(_COMPOSED)
@@ -128,11 +128,17 @@ class GroundingDataModule(LightningDataModule):
         absent = listing.absent_phrases + composed.absent_phrases
         return listing._replace(photos=listing.photos + composed.photos, absent_phrases=absent)
 
-    def _stored_regions(self, source: object, files: Mapping[str, str], processes: Processes) -> StoredRegions:
-        if fill := getattr(source, "fill", None):
-            return fill(self.settings.cache, list(files), processes)
-        folder, collection = Path(self.reader.images), collection_of(self.reader)
-        return extract_regions(source, self.settings.cache, folder, files, collection, processes)  # type: ignore[arg-type]
+    def _stored_regions(self, proposer: Proposer, photos: Sequence[PackedPhoto], processes: Processes) -> StoredRegions:
+        cache, files = self.settings.cache, {photo.id: photo.file for photo in photos}
+        if isinstance(proposer.source, Importer):
+            return proposer.source.fill(cache, list(files), processes)
+        extractor, folder, collection = proposer.extractor, Path(self.reader.images), collection_of(self.reader)
+        if proposer.reads_captions:
+            # Its regions belong to a caption, so the store only tells which photo each id is.
+            store = RegionStore(cache, extractor.settings)
+            return ExtractedRegions(store, locate_images(store, folder, files, collection), extractor, folder, files)
+        tiled = {photo.id for photo in photos if photo.is_long and proposer.detector}
+        return extract_regions(extractor, cache, folder, files, collection, processes, tiled)
 
     def sample(self) -> Batch:
         """Photos from all over the training split."""
@@ -159,7 +165,7 @@ class GroundingDataModule(LightningDataModule):
     def train_dataloader(self) -> DataLoader:
         data, split = self.settings.data, self.splits["train"]
         dataset = SingleCaptions(split) if data.batch_unit == "captions" else split
-        epoch, batches = self.start
+        epoch, batches = self.position
         order = TrainingOrder(dataset, self._processes(), self.settings.seed, (epoch, batches * data.batch_size))
         return self._loader(dataset, data.batch_size, order, persistent=data.workers > 0)
 

@@ -13,14 +13,13 @@ from grounding.evaluation.predictions import write_predictions
 from grounding.evaluation.recall import PROTOCOLS, Results
 from grounding.evaluation.results import boxed_answers
 from grounding.io.files import write_json
-from grounding.regions import int8
 from grounding.runs.checkpoint import Checkpoint
 from grounding.runs.folder import RunFolder
 from grounding.runs.settings import Settings
-from grounding.runs.writing import Inputs, RunWriter, check_unused, writing
+from grounding.runs.writing import RunWriter, check_unused, writing
 from grounding.training.datamodule import GroundingDataModule
 from grounding.training.module import GroundingModule
-from grounding.training.trainer import build_trainer, check_one_process, start_processes
+from grounding.training.trainer import build_trainer, check_one_process, start_processes, stopping_together
 
 log = logging.getLogger(__name__)
 
@@ -31,25 +30,19 @@ def evaluate(
     """Score a trained model on one split, under `settings`, which may name other data than it was trained on."""
     folder = RunFolder(output_dir)
     trainer = build_trainer(settings, folder.path, with_callbacks=False)
-    if (
-        checkpoint.card.settings.regions.int8
-        and settings.regions.int8
-        and not int8.runs_on(trainer.strategy.root_device)
-    ):
-        log.info("The model was trained with regions.int8, which needs an x86 CPU. Exact regions are used here.")
-        settings.regions.int8 = False
     data = GroundingDataModule(settings, [split], checkpoint.card)
     card = checkpoint.card._replace(settings=settings)
     module = GroundingModule(card, card.build(checkpoint.weights))
     if in_sweep:
         check_one_process(trainer)
-    if trainer.is_global_zero:
-        check_unused(folder)
-    data.prepare(trainer.strategy.root_device, start_processes(trainer))
-    with writing(folder) if trainer.is_global_zero else nullcontext(RunWriter(folder)) as writer:
+    with stopping_together():
         if trainer.is_global_zero:
-            writer.begin(settings, Inputs(data.identities, data.signature), resume=False, scored=checkpoint.card)
-        return score_splits(trainer, module, data, [split], writer)
+            check_unused(folder, [split])
+        data.prepare(trainer.strategy.root_device, start_processes(trainer))
+        with writing(folder) if trainer.is_global_zero else nullcontext(RunWriter(folder)) as writer:
+            if trainer.is_global_zero:
+                writer.begin(settings, data.inputs, resume=False, scored=checkpoint.card)
+            return score_splits(trainer, module, data, [split], writer)
 
 
 def score_splits(

@@ -4,7 +4,9 @@ import logging
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import CSVLogger, Logger
@@ -17,7 +19,6 @@ from grounding.runs.checkpoint import Checkpoint, load_checkpoint, read_checkpoi
 from grounding.runs.folder import RunFolder
 from grounding.runs.settings import Settings
 from grounding.runs.writing import (
-    Inputs,
     Progress,
     RunWriter,
     changed_keys,
@@ -36,47 +37,53 @@ from grounding.training.datamodule import GroundingDataModule
 from grounding.training.evaluating import score_splits
 from grounding.training.module import GroundingModule
 from grounding.training.tracking import check_tracking, tracked
-from grounding.training.trainer import build_trainer, check_one_process, start_processes
+from grounding.training.trainer import build_trainer, check_one_process, start_processes, stopping_together
 
 log = logging.getLogger(__name__)
 
 _CEILING_IMAGES = 250
 
 
-def train(settings: Settings, output_dir: Path, resume: bool = False, in_sweep: bool = False) -> dict[str, Results]:
-    """Prepare the data, train, and score the checkpoint that was best on val."""
+def train(
+    settings: Settings, output_dir: Path, resume: bool = False, in_sweep: bool = False, start: Checkpoint | None = None
+) -> dict[str, Results]:
+    """Prepare the data, train, and score the checkpoint that was best on val. `start` is the checkpoint of `init`."""
     parts.check_parts(settings)
     folder = RunFolder(output_dir)
     trainer = build_trainer(settings, folder.path)
     if in_sweep:
         check_one_process(trainer)
-    with ExitStack() as held:
+    with stopping_together(), ExitStack() as held:
         preemption = held.enter_context(requeueing_on_signal())
-        writer = None
+        writer = last = None
         if trainer.is_global_zero:
+            settings = settings.model_copy(deep=True)
             if not resume and was_requeued(folder, settings):
                 log.info("SLURM has started this command again, so %s goes on.", folder.path)
-                settings, resume = folder.read_settings(), True
+                stored, resume = folder.read_settings().logger, True
+                settings.logger.id, settings.logger.group = stored.id, stored.group
             check_tracking(settings)
-            writer = held.enter_context(writing(folder)) if resume else None
-            check_resumable(folder, settings) if resume else check_unused(folder)
-            settings = settings.model_copy(deep=True)
+            if resume:
+                writer, last = held.enter_context(writing(folder)), _read_last(folder)
+                check_resumable(folder, settings, last)
+            else:
+                check_unused(folder, ["val", *["test"] * settings.test])
             settings.logger.id = settings.logger.id or uuid.uuid4().hex[:12]
         processes = start_processes(trainer)
         # Each process reads the clock for itself, so they disagree about a default folder.
         folder, settings, resume = trainer.strategy.broadcast((folder, settings, resume))
 
-        earlier, progress = _last_checkpoint(folder, settings) if resume else (None, None)
-        data = GroundingDataModule(settings, trained=earlier and earlier.card)
-        data.prepare(trainer.strategy.root_device, processes)
+        progress = None
+        if resume and (last := last or _read_last(folder)):
+            start = unpack_checkpoint(last, folder.last)
+            progress = _progress(last, start.card.settings, settings)
+        data = GroundingDataModule(settings, start=start)
+        module = GroundingModule.for_data(data, partial(data.prepare, trainer.strategy.root_device, processes))
         data.report_ceiling("val", _CEILING_IMAGES)
-        module = (
-            GroundingModule(data.card, data.card.build(earlier.weights)) if earlier else GroundingModule.for_data(data)
-        )
 
         if trainer.is_global_zero:
             writer = writer or held.enter_context(writing(folder))
-            writer.begin(settings, Inputs(data.identities, data.signature), resume)
+            writer.begin(settings, data.inputs, resume)
             log.info("Run folder: %s", folder.path)
         writer = writer or RunWriter(folder)
         writer.best_score = trainer.strategy.broadcast(writer.best_score)
@@ -96,16 +103,15 @@ def train(settings: Settings, output_dir: Path, resume: bool = False, in_sweep: 
     return metrics
 
 
-def _last_checkpoint(folder: RunFolder, settings: Settings) -> tuple[Checkpoint | None, Progress | None]:
-    if not folder.last.is_file():
-        return None, None
-    content = read_checkpoint(folder.last)
-    earlier, progress = unpack_checkpoint(content, folder.last), progress_of(content)
-    # A run that a callback ended stays ended, unless its budget or its callbacks have changed.
-    changes = changed_keys(earlier.card.settings, settings)
-    if any(key.startswith(("trainer.max_", "callbacks.")) for key in changes):
-        progress = progress._replace(ended=False)
-    return earlier, progress
+def _read_last(folder: RunFolder) -> dict[str, Any] | None:
+    return read_checkpoint(folder.last) if folder.last.is_file() else None
+
+
+def _progress(last: dict[str, Any], earlier: Settings, settings: Settings) -> Progress:
+    """A run that a callback ended stays ended, unless its budget or its callbacks have changed."""
+    progress, changes = progress_of(last), changed_keys(earlier, settings)
+    reopened = any(key.startswith(("trainer.max_", "callbacks.")) for key in changes)
+    return progress._replace(ended=progress.ended and not reopened)
 
 
 @contextmanager
@@ -137,7 +143,7 @@ def _fit(
             trainer.save_checkpoint(folder.last, weights_only=True)
         return
     if progress:
-        data.start = (progress.epochs, progress.batches)
+        data.position = (progress.epochs, progress.batches)
     examples = LogExamples(Path(data.reader.images), settings.logger.examples)
     trainer.callbacks += [budget, Stopwatch(), examples, checkpoints]  # type: ignore[attr-defined]
     if preemption:

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from grounding.io.cache import Processes
+from grounding.io.cache import DamagedEntryError, Processes
 from grounding.io.threads import torch_workers
 
 
@@ -15,7 +15,14 @@ class ReadAhead(DataLoader):
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         batches = super().__iter__()
-        return batches if self.num_workers else self._ahead(batches)
+        return self._mended(batches) if self.num_workers else self._ahead(batches)
+
+    def _mended(self, batches: Iterator[Any]) -> Iterator[Any]:
+        for indices in self.batch_sampler or ():
+            try:
+                yield next(batches)
+            except DamagedEntryError:
+                yield self.collate_fn([self.dataset[index] for index in indices])
 
     @staticmethod
     def _ahead(batches: Iterator[Any]) -> Iterator[Any]:

@@ -1,7 +1,8 @@
 """The LightningModule: one training step, and answers for a whole split."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+import statistics
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -12,14 +13,14 @@ from grounding.data.collating import LabelledBatch, reachable
 from grounding.errors import GroundingError, listed
 from grounding.evaluation.recall import Results
 from grounding.evaluation.results import Answer, AnsweredPhoto, headline, results_of
-from grounding.model.answering import answer
-from grounding.model.ensemble import members_of
-from grounding.model.explaining import contenders
-from grounding.model.losses import presence_loss
-from grounding.model.standardised import calibrate
+from grounding.model.ours.answering import answer
+from grounding.model.ours.ensemble import members_of
+from grounding.model.ours.explaining import contenders
+from grounding.model.ours.presence import presence_head, presence_loss
+from grounding.model.ours.standardised import calibrate
 from grounding.model.targets import known_targets, targets_for
 from grounding.runs import parts
-from grounding.runs.checkpoint import KEY, ModelCard, checkpoint_path, load_checkpoint, take_weights
+from grounding.runs.checkpoint import KEY, ModelCard, take_weights
 from grounding.runs.provenance import this_start
 from grounding.runs.trust import outside_classes
 from grounding.runs.writing import SCORE
@@ -27,6 +28,8 @@ from grounding.training.callbacks.budget import total_steps
 from grounding.training.datamodule import GroundingDataModule
 
 _WARM_UP = 0.05
+
+Share = TypeVar("Share")
 
 
 class GroundingModule(LightningModule):
@@ -44,20 +47,38 @@ class GroundingModule(LightningModule):
         self._losses: list[tuple[float, int]] = []
 
     @classmethod
-    def for_data(cls, data: GroundingDataModule) -> Self:
-        """A module that is ready to train: a new network that has measured its inputs, or the one of `init`."""
-        data.setup()
-        settings = data.settings
+    def for_data(cls, data: GroundingDataModule, prepare: Callable[[], None] | None = None) -> Self:
+        """A module that is ready to train: a new network that has measured its inputs, or the one of `data.start`.
+
+        Args:
+            prepare: does the data's slow work, in place of `data.setup`.
+        """
+        settings, start, prepare = data.settings, data.start, prepare or data.setup
+        presence = "train" in data.listings and data.listings["train"].absent_phrases > 0
+        if start:
+            card = start.card._replace(settings=settings, presence=presence or start.card.presence)
+        else:
+            prepare()
+            card = ModelCard(settings, data.sizes, data.head_words, presence)
         torch.manual_seed(settings.seed)
-        network = data.card.build()
+        network = card.build()
+        if start:
+            # Weights that do not fit must fail before the slow work.
+            take_weights(network, start.weights)
+            prepare()
         if "train" in data.splits:
             calibrate(network, sample := data.sample())
-            for member in members_of(network):
-                if isinstance(head := getattr(member, "presence", None), nn.Module):
+            for head in map(presence_head, members_of(network)):
+                if isinstance(head, nn.Module):
                     calibrate(head, sample)
-        if settings.init:
-            take_weights(network, load_checkpoint(checkpoint_path(settings.init), trust=True).weights)
-        return cls(data.card, network)
+        if start:
+            # Only the parts that are new keep what they have just measured.
+            take_weights(network, start.weights)
+        return cls(card, network)
+
+    def transfer_batch_to_device(self, batch: LabelledBatch, device: torch.device, index: int) -> LabelledBatch:
+        # Lightning passes `non_blocking` to bare tensors only.
+        return batch.to(device, non_blocking=device.type == "cuda")
 
     def on_save_checkpoint(self, content: dict[str, Any]) -> None:
         content[KEY], content[SCORE] = (
@@ -92,7 +113,7 @@ class GroundingModule(LightningModule):
         for network in members_of(self.model):
             found = {} if targets is None else self.loss(batch, network(batch), gold, targets)
             terms = dict(found) if isinstance(found, Mapping) else {"total": found}
-            if (head := getattr(network, "presence", None)) and item.absent.any():
+            if (head := presence_head(network)) and item.absent.any():
                 terms["presence"] = presence_loss(head(item.batch), item.absent)
                 terms["total"] = terms.get("total", 0) + terms["presence"]
             each.append(terms)
@@ -115,10 +136,22 @@ class GroundingModule(LightningModule):
                 f"{listed([photo.id for photo in item.photos], 64)}). Start a run with a lower optimizer.lr, or check "
                 "those images' features."
             )
-        if terms:
-            self.log_dict({f"train/loss_{name}": value.detach() for name, value in terms.items()}, batch_size=1)
-            self.log("train/loss", loss.detach(), on_step=False, on_epoch=True, prog_bar=True, batch_size=1)
+        if means := self._means({name: value.item() for name, value in terms.items()}):
+            self.log_dict({f"train/loss_{name}": value for name, value in means.items()}, batch_size=1)
+            self.log("train/loss", means["total"], on_step=False, on_epoch=True, prog_bar=True, batch_size=1)
         return loss
+
+    def _from_all(self, own: Share) -> list[Share]:
+        shares = [own] * self.trainer.world_size
+        if len(shares) > 1:
+            torch.distributed.all_gather_object(shares, own)
+        return shares
+
+    def _means(self, terms: dict[str, float]) -> dict[str, float]:
+        """Over the processes. `sync_dist` would hang when one of them has a term that another lacks."""
+        shares = self._from_all(terms)
+        names = dict.fromkeys(name for share in shares for name in share)
+        return {name: statistics.fmean(share[name] for share in shares if name in share) for name in names}
 
     def validation_step(self, item: LabelledBatch) -> None:
         if terms := self.losses(item):
@@ -145,9 +178,7 @@ class GroundingModule(LightningModule):
 
     def _gather(self) -> float | None:
         """Score what all the processes answered, and give their mean loss."""
-        shares = [(self._answered, self._losses)] * self.trainer.world_size
-        if len(shares) > 1:
-            torch.distributed.all_gather_object(shares, shares[0])
+        shares = self._from_all((self._answered, self._losses))
         self._answered, self._losses = [], []
         # The processes took the photos in turns.
         turns = sorted((turn, rank) for rank, (own, _) in enumerate(shares) for turn in range(len(own)))

@@ -1,7 +1,9 @@
 """The run in Weights & Biases."""
 
+import glob
 import logging
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,9 +30,11 @@ def check_tracking(settings: Settings) -> None:
         raise GroundingError(f"W&B refuses the logger settings: {' '.join(str(error).split())[:300]}") from None
     if settings.logger.mode == "online":
         try:
-            wandb.login()
+            logged_in = wandb.login()
         except wandb.Error as error:
             raise _cannot_start(error) from None
+        if not logged_in:
+            raise _cannot_start(wandb.Error("You are not logged in."))
 
 
 def _cannot_start(error: Exception) -> GroundingError:
@@ -64,11 +68,15 @@ def tracked(settings: Settings, folder: RunFolder) -> Iterator[WandbLogger]:
             run.log({}, step=_ROWS_A_START * (len(starts) - 1), commit=False)
         yield WandbLogger(experiment=run)
         if logger.keep_checkpoint and online:
-            run.log_artifact(str(folder.best), name=f"model-{run.id}", type="model")
+            run.log_artifact(
+                str(folder.best), name=re.sub(r"[^\w.-]", "-", f"model-{run.id}", flags=re.ASCII), type="model"
+            )
     except BaseException:
         run.finish(exit_code=1)
         raise
     run.finish()
     if not online:
-        parts = sorted(path.parent for path in home.absolute().glob(f"wandb/offline-run-*/run-{run.id}.wandb"))
+        parts = sorted(
+            path.parent for path in home.absolute().glob(f"wandb/offline-run-*/run-{glob.escape(run.id)}.wandb")
+        )
         log.info("To upload it to W&B: %s", shlex.join(["wandb", "sync", *map(str, parts)]))

@@ -2,7 +2,10 @@
 
 import logging
 import os
+import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -10,7 +13,7 @@ from typing import Any
 import torch
 from lightning_fabric.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
 from lightning_fabric.utilities.exceptions import MisconfigurationException
-from pytorch_lightning import Trainer
+from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import Checkpoint, ModelSummary, ProgressBar, TQDMProgressBar
 from pytorch_lightning.strategies import DDPStrategy
 
@@ -19,6 +22,9 @@ from grounding.io.cache import ONE_PROCESS, Processes
 from grounding.runs.parts import instantiated
 from grounding.runs.settings import Settings
 from grounding.training.callbacks.checkpoints import WholeCheckpointIO
+from grounding.training.callbacks.preemption import RequeuedError
+
+log = logging.getLogger(__name__)
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -29,7 +35,7 @@ def _as_list(value: Any) -> list[Any]:
 
 def _callbacks(settings: Settings, more: Any) -> list[Any]:
     built = [instantiated(config, f"callbacks.{name}") for name, config in settings.callbacks.items() if config]
-    if strays := [callback for callback in built + _as_list(more) if not hasattr(callback, "on_train_start")]:
+    if strays := [callback for callback in built + _as_list(more) if not isinstance(callback, Callback)]:
         raise GroundingError(
             f"{strays[0]!r} is not a Lightning callback. Name one with +callbacks.NAME._target_=CLASS."
         )
@@ -45,7 +51,7 @@ def build_trainer(settings: Settings, folder: Path, with_callbacks: bool = True)
         logging.getLogger(f"pytorch_lightning.{name}").setLevel(logging.INFO)
     # `Budget` keeps the step limit. Under SLURM, Lightning loads any hpc_ckpt that it finds in the root folder.
     options = instantiated(settings.trainer.model_dump(), "trainer") | {"max_steps": -1, "default_root_dir": folder}
-    if options["accelerator"] == "auto" and torch.backends.mps.is_available():
+    if options.get("accelerator", "auto") == "auto" and torch.backends.mps.is_available():
         options["accelerator"] = "cpu"
     if options["strategy"] == "ddp":
         # One process may wait hours for another's extraction or import.
@@ -118,6 +124,19 @@ def check_one_process(trainer: Trainer) -> None:
         raise GroundingError(
             "DDP starts each process with the whole command line, so it cannot run a sweep. Loop in the shell."
         )
+
+
+@contextmanager
+def stopping_together() -> Iterator[None]:
+    """srun lets the other tasks run on when one fails, and they would wait for it until DDP's timeout."""
+    try:
+        yield
+    except Exception as error:
+        if _started_by_srun() and "SLURM_STEP_ID" in os.environ and not isinstance(error, RequeuedError):
+            log.error("Task %s has failed, so all stop: %s", os.environ.get("SLURM_PROCID"), error)
+            with suppress(OSError):
+                subprocess.run(["scancel", f"{os.environ['SLURM_JOB_ID']}.{os.environ['SLURM_STEP_ID']}"], check=False)
+        raise
 
 
 def start_processes(trainer: Trainer) -> Processes:

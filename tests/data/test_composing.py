@@ -7,8 +7,8 @@ from grounding.data.composing import Composer, wordings
 from grounding.data.composing.absence import Absence
 from grounding.data.composing.typed import typed_captions
 from grounding.data.composing.wordings import filled
+from grounding.structures.english import head_word, split_description
 from grounding.structures.records import Caption, Photo, Phrase
-from grounding.structures.words import head_word, split_description
 
 LEFT, MIDDLE, RIGHT, HAT = (0, 10, 20, 100), (40, 50, 50, 100), (70, 30, 85, 100), (72, 30, 83, 40)
 

@@ -1,11 +1,13 @@
 import itertools
 import json
+import pickle
 import shutil
 
 import pytest
 from PIL import Image
 
 from grounding import GroundingError
+from grounding.data.listing import list_split
 from grounding.data.readers import Flickr30k, JsonLines, Mdetr, Phrase, RefCoco
 from tests.support import command, own_data, read_json
 
@@ -196,3 +198,43 @@ def test_a_plain_list_of_expressions_is_trained_and_scored_on_its_own_splits(cac
     assert {split: results["phrases"] for split, results in metrics.items()} == {"val": 16, "testA": 16, "testB": 16}
     scored = command("score", tmp_path / "run/testA_predictions.json", "--root", tmp_path, "--split", "testA", "--json")
     assert json.loads(scored)["merged"]["recall@5"] == metrics["testA"]["merged"]["recall@5"]
+
+
+def test_refcoco_is_read_as_its_authors_publish_it(tmp_path):
+    image = {"id": 7, "file_name": "COCO_train2014_000000000007.jpg", "width": 640, "height": 480}
+    instances = {"images": [image], "annotations": [{"id": 3, "image_id": 7, "bbox": [4, 20, 60, 90]}]}
+    for folder, splitter in (("refcoco", "unc"), ("refcoco", "google"), ("refcoco+", "unc")):
+        said = [{"sent": f"{folder} {splitter}", "raw": "", "tokens": []}]
+        references = [{"image_id": 7, "ann_id": 3, "split": split, "sentences": said} for split in ("testA", "testB")]
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / f"refs({splitter}).p").write_bytes(pickle.dumps(references, 0))
+        (tmp_path / folder / "instances.json").write_text(json.dumps(instances))
+    for root, name, text in (
+        ("", None, "refcoco unc"),
+        ("", "refcoco+", "refcoco+ unc"),
+        ("refcoco", "google", "refcoco google"),
+    ):
+        reader = RefCoco(tmp_path / root, name=name)
+        (photo,) = reader.read("testA")
+        assert (photo.file, photo.phrase_texts, photo.phrases[0].boxes) == (
+            image["file_name"],
+            [text],
+            ((4, 20, 64, 110),),
+        )
+        assert reader.test_splits == ["testA", "testB"]
+    with pytest.raises(GroundingError, match=r"no split val\. It has testA, testB"):
+        reader.read("val")
+    reader.published.write_bytes(pickle.dumps([print]))
+    with pytest.raises(GroundingError, match="only plain data"):
+        RefCoco(tmp_path / "refcoco", name="google").read("testA")
+
+
+def test_mdetrs_file_is_parsed_once_until_it_changes(tmp_path, monkeypatch):
+    (path := tmp_path / "data/val.json").parent.mkdir()
+    path.write_text(json.dumps(MDETR))
+    first = list_split(Mdetr(path.parent), "val", tmp_path / "cache")
+    with monkeypatch.context() as patch:
+        patch.delattr(Mdetr, "read")
+        assert list_split(Mdetr(path.parent), "val", tmp_path / "cache") == first
+    path.write_text(json.dumps(MDETR | {"annotations": MDETR["annotations"][:1]}))
+    assert list_split(Mdetr(path.parent), "val", tmp_path / "cache").identity != first.identity

@@ -4,12 +4,20 @@ import pytest
 
 from grounding.evaluation.analysis import analyse, outcomes
 from grounding.evaluation.recall import PROTOCOLS, score
-from grounding.evaluation.results import Answer, instance_calibration_error, instance_f1, presence_scores
-from grounding.model.decoding import Ranking
+from grounding.evaluation.results import Answer, instance_scores, presence_scores
+from grounding.model.ours.ranking import Ranking
 from grounding.structures.records import Caption, Photo, Phrase
 from tests.support import command, read_json, refusal, write_entities
 
 LEFT, RIGHT, BOTH, FAR = (0, 0, 10, 10), (30, 0, 40, 10), (0, 0, 40, 10), (70, 70, 90, 90)
+
+
+def instance_f1(found, phrase):
+    return instance_scores([Answer(phrase, Ranking(found, [1.0], None, [(box, 1.0) for box in found]))])[0][0]
+
+
+def instance_calibration_error(answers):
+    return instance_scores(answers)[1]
 
 
 def test_protocols_ranks_and_types():

@@ -3,7 +3,7 @@ import shutil
 
 import torch
 
-from grounding.model.chunker import BEGIN, INSIDE, OUTSIDE, Chunker, Words, encode_words
+from grounding.model.ours.chunker import BEGIN, INSIDE, OUTSIDE, Chunker, Words, encode_words
 from grounding.model.text import TextEncoder
 from tests.support import SMALL_BERT, command
 

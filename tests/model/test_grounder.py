@@ -6,16 +6,17 @@ from grounding.crf import reference
 from grounding.data.collating import collate, collate_labelled, match_gold
 from grounding.data.encoding import EncodedPhoto, encode_text
 from grounding.data.listing import chained
-from grounding.model.answering import FREE, Decoding, answer
-from grounding.model.decoding import decode
-from grounding.model.grounder import Grounder, Scores
-from grounding.model.losses import SoftLabelLoss, presence_loss
-from grounding.model.paper import PaperGrounder
-from grounding.model.phrases import context_spans
-from grounding.model.standardised import StandardisedLinear, calibrate
+from grounding.model import PaperLoss, SoftLabelLoss
+from grounding.model.network import PaperGrounder
+from grounding.model.ours.answering import FREE, answer
+from grounding.model.ours.grounder import Grounder, Scores
+from grounding.model.ours.presence import presence_loss
+from grounding.model.ours.ranking import Decoding, rank
+from grounding.model.ours.standardised import StandardisedLinear, calibrate
+from grounding.model.ours.transitions import Transitions
+from grounding.model.spans import context_spans
 from grounding.model.targets import HardTargets, SoftTargets, targets_for
 from grounding.model.text import Bert, TextEncoder
-from grounding.model.transitions import Transitions
 from grounding.regions.candidates import CandidateRule, choose_candidates, every_region
 from grounding.regions.cues import CUES
 from grounding.regions.store import Regions
@@ -24,6 +25,14 @@ from grounding.structures.records import Caption, Photo, Phrase
 from tests.support import SMALL_BERT
 
 HIT, NOWHERE = ((0, 0, 50, 50),), ((98, 98, 99, 99),)
+
+
+def decoding(decoder="viterbi", voting=True, voting_iou=0.5, absent_below=0):
+    return Decoding(decoder, voting, voting_iou, absent_below)
+
+
+def decode(batch, scores, decoder, voting):
+    return rank(batch, scores, decoding(decoder, voting))
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +116,31 @@ def test_one_phrase_costs_the_plain_softmax_kl_and_the_label_rule_leaves_regress
     assert soft["regression"] == hard["regression"] and soft["labels"] != hard["labels"]
 
 
+def test_with_our_additions_off_the_loss_is_the_papers(example):
+    batch, gold = trainable(one := example("a man with a dog", [("a man", HIT), ("a dog", HIT)], regions=30))
+    arguments = batch, network(one, "paper")(batch), gold, SoftTargets()(gold.iou)
+    assert SoftLabelLoss(10, 1)(*arguments) == PaperLoss(10, 1)(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("regressed", "rule", "all_hits"),
+    [
+        ("hits", HardTargets, True),
+        ("best", SoftTargets, False),
+        ("targets", HardTargets, False),
+        ("targets", SoftTargets, True),
+    ],
+)
+def test_which_candidates_are_regressed(example, regressed, rule, all_hits):
+    batch, gold = trainable(example("a man", [("a man", ((20, 20, 70, 70),))], regions=30))
+    scores = Scores(torch.zeros(1, 30), offsets=torch.zeros(1, 30, 4, requires_grad=True))
+    PaperLoss(10, 1, regressed)(batch, scores, gold, rule()(gold.iou))["total"].backward()
+    hits = gold.iou[0] >= 0.5
+    assert hits.sum() > 1 and torch.equal(
+        scores.offsets.grad[0].any(1), hits if all_hits else gold.iou[0] == gold.iou.max()
+    )
+
+
 def test_targets():
     iou = torch.tensor([[0.5, 0.49, 0.75, 0.0]])
     assert SoftTargets()(iou)[0].tolist() == pytest.approx([0.4, 0, 0.6, 0])
@@ -155,7 +189,7 @@ def test_a_looser_neighbour_moves_the_box_and_keeps_its_own_rank(example, voting
     boxes = torch.tensor([[[0, 0, 0.4, 0.4], [0.6, 0.6, 1, 1], [0, 0, 1, 0.4]]])
     batch = batch._replace(candidates=batch.candidates._replace(boxes=boxes))
     scores = Scores(torch.tensor([[0.45, 0.4, 0.15]]).log())
-    (ranking,) = answer(lambda _: scores, batch, Decoding(voting_iou=voting_iou))
+    (ranking,) = answer(lambda _: scores, batch, decoding(voting_iou=voting_iou))
     assert ranking.probabilities == pytest.approx([0.45, 0.4, 0.15])
     assert ranking.boxes == [pytest.approx(box) for box in ([0, 0, right, 0.4], [0.6, 0.6, 1, 1], [0, 0, 1, 0.4])]
 
@@ -265,7 +299,7 @@ def test_an_absent_phrase_has_no_say_and_its_neighbours_meet(example):
     text, phrases = "a man, a yeti and a dog", [("a man", HIT), ("a yeti", HIT), ("a dog", HIT)]
     model = network(one := example(text, phrases)).eval()
     model.presence = lambda batch: torch.tensor([3.0, -3, 3])
-    dragged, kept = (answer(model, collate([one]), Decoding(absent_below=limit), explain=True) for limit in (0, 0.1))
+    dragged, kept = (answer(model, collate([one]), decoding(absent_below=limit), explain=True) for limit in (0, 0.1))
     without = collate([example(text, phrases[::2])])
     for found, wanted in zip(kept[::2], decode(without, model(without), "viterbi", voting=True), strict=True):
         assert found.probabilities == pytest.approx(wanted.probabilities)
@@ -278,7 +312,7 @@ def test_a_pin_gives_the_exact_conditional(example):
     batch = collate([example("a man with a dog", [("a man", HIT), ("a dog", HIT)], regions=2)])
     scores = Scores(torch.tensor([[0.0, -50], [0, 0]]), torch.tensor([[[0.9, 0.1], [0.2, 0.6]]]).log())
     free, pinned = (
-        answer(lambda _: scores, batch, Decoding(voting=False), pins)[1] for pins in (None, torch.tensor([1, FREE]))
+        answer(lambda _: scores, batch, decoding(voting=False), pins)[1] for pins in (None, torch.tensor([1, FREE]))
     )
     assert free.probabilities == pytest.approx([0.9, 0.1]) and pinned.probabilities == pytest.approx([0.75, 0.25])
     assert pinned.boxes[0] == free.boxes[1]
@@ -297,7 +331,7 @@ def test_an_untrained_network_scores_as_the_detector_and_each_cue_has_a_name(exa
     one = example("a man", [("a man", HIT)])
     regions = Regions(one.candidates.boxes[0], one.features)
     queries = torch.randn(1, 3, 7)
-    candidates = choose_candidates(regions, queries, queries[0], CandidateRule(4, 2, 0.9, True, descriptions=True))
+    candidates = choose_candidates(regions, queries, queries[0], CandidateRule(4, 2, 0.9, True, True, False))
     one = one._replace(candidates=candidates)
     model = Grounder(one.sizes, width=8, dropout=0, attention_layers=1, chain=True, context="m", regression=True)
     named = dict(zip(CUES, candidates.cues[0, 0].tolist(), strict=True))

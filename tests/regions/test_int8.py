@@ -2,15 +2,16 @@ import platform
 
 import pytest
 import torch
-from PIL import Image
 from transformers import OwlViTVisionConfig, OwlViTVisionModel
 
 from grounding.errors import GroundingError
 from grounding.regions.int8 import Int8Linear, quantise
-from grounding.runs.folder import RunFolder
-from tests.support import command, write_entities
 
-pytestmark = pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="int8 needs an x86 CPU")
+
+@pytest.fixture(autouse=True, params=["this machine", "one with no int8 kernel"])
+def machine(request, monkeypatch):
+    if request.param != "this machine":
+        monkeypatch.setattr(platform, "machine", lambda: "arm64")
 
 
 def error(found, wanted):
@@ -48,15 +49,12 @@ def test_the_patches_are_embedded_as_before():
     torch.testing.assert_close(model.embeddings(pixels), wanted)
 
 
-@pytest.mark.slow
-def test_the_shipped_model_is_scored_on_exact_regions_where_int8_cannot_run(tmp_path, monkeypatch):
-    root = write_entities(tmp_path / "data", "[/EN#1/people A man] waits .", [(["1"], (10, 10, 60, 90))])
-    (root / "flickr30k-images").mkdir()
-    Image.new("RGB", (100, 100)).save(root / "flickr30k-images/1.jpg")
+def test_every_machine_rounds_alike(monkeypatch):
+    torch.manual_seed(0)
+    tokens, weight, bias = torch.randn(1, 9, 64), torch.randn(5, 64), torch.randn(5)
+    found = Int8Linear(weight, bias)(tokens)
     monkeypatch.setattr(platform, "machine", lambda: "arm64")
-    places = f"data.root={root}", f"cache_dir={tmp_path}/cache", f"output_dir={tmp_path}/run"
-    assert "Exact regions" in command("evaluate", "checkpoint=shipped", "split=val", "trainer.accelerator=cpu", *places)
-    assert not RunFolder(tmp_path / "run").read_settings().regions.int8
+    assert error(found, Int8Linear(weight, bias)(tokens)) < 1e-4 < error(found, tokens @ weight.T + bias)
 
 
 def test_another_activation_is_refused():

@@ -1,4 +1,3 @@
-import platform
 import shutil
 
 import pytest
@@ -12,9 +11,9 @@ from grounding.io.images import read_image
 from grounding.regions.candidates import CandidateRule, choose_candidates
 from grounding.regions.owl import Owl
 from grounding.regions.store import Regions
-from grounding.regions.tiling import extract_tiled
-from grounding.structures.words import commonest_last_words
-from tests.support import SMALL_BERT, command
+from grounding.regions.tiling import Tiled
+from grounding.structures.english import commonest_last_words
+from tests.support import SMALL_BERT, command, own_data, read_json, write_entities
 
 NAME = "google/owlvit-base-patch32"
 TEXTS = ["a red circle", "a blue square"]
@@ -36,7 +35,6 @@ def test_the_store_gives_the_logits_and_boxes_of_plain_transformers(extracted):
     torch.testing.assert_close(regions.boxes, torch.cat([centres - sides / 2, centres + sides / 2], 1).clamp(0, 1))
 
 
-@pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="int8 needs an x86 CPU")
 def test_int8_and_keep_stay_close_and_get_their_own_store(extracted):
     detector, image, regions = extracted
     fast = Owl(NAME, keep=30, int8=True)
@@ -50,7 +48,7 @@ def test_each_phrase_gets_its_own_boxes_and_the_box_around_two():
     boxes = torch.tensor([[0.0, 0.1, 0.2, 0.5], [0.6, 0.2, 0.8, 0.9], [0.3, 0.3, 0.4, 0.4], [0.0, 0.1, 0.2, 0.49]])
     regions = Regions(boxes, torch.eye(4).half(), torch.tensor([[1.0, 0.0]] * 4))
     men, ball = torch.tensor([[5.0, 4, 0, 4.5, 0], [0, 1, 5, 0, 0]])
-    queries, rule = torch.stack([men, men, ball, ball]).view(2, 2, 5), CandidateRule(1, 1, 0.7, True)
+    queries, rule = torch.stack([men, men, ball, ball]).view(2, 2, 5), CandidateRule(1, 1, 0.7, True, False, False)
     both = choose_candidates(regions, queries, ball[None], rule)
     assert both.members[:, :2, 0].tolist() == [[0, 2], [2, 1]]
     assert both.boxes[0, 2].tolist() == pytest.approx([0, 0.1, 0.8, 0.9])
@@ -110,6 +108,26 @@ def test_a_folder_of_owlv2_trains_and_predicts(owlv2, tiny, scenes, tmp_path, gr
     assert 0 <= phrase.box[0] < phrase.box[2] <= 160
 
 
+def test_owlv2_shrinks_a_large_photo_before_it_is_padded(owlv2):
+    detector, given = Owl(str(owlv2[0])), []
+    detector.processor = lambda images, **options: given.append(images[0].shape) or owlv2[2](images, **options)
+    assert detector.extract([Image.new("RGB", (6000, 1000))])[0].boxes.max() <= 1
+    assert given == [(3, 341, 2048)]
+
+
+def test_a_long_photo_is_tiled_in_training_as_in_prediction(owlv2, cache, scenes, tmp_path):
+    root = write_entities(tmp_path, "[/EN#1/other a circle]", [([1], (10, 10, 60, 90))], size=(640, 160))
+    (root / "train.txt").write_text("1")
+    (root / "flickr30k-images").mkdir()
+    read_image(scenes / "flickr30k-images/val-0.jpg").resize((640, 160)).save(root / "flickr30k-images/1.jpg")
+    detector = ["regions=owlv2", f"regions.model={owlv2[0]}", "test=false", f"cache_dir={tmp_path}/cache"]
+    command("train", *own_data(cache, "flickr30k", root, *detector), f"output_dir={tmp_path}/run")
+    (entry,) = tmp_path.glob("cache/regions/*/*.safetensors")
+    assert entry.stem.endswith("-tiled") and len(load_file(entry)["boxes"]) > 4
+    (phrase,) = Predictor(tmp_path / "run/checkpoints/best.ckpt").predict(root / "flickr30k-images/1.jpg", "[a circle]")
+    assert phrase.box == pytest.approx(read_json(tmp_path / "run/val_predictions.json")[0]["boxes"][0][0], abs=0.1)
+
+
 def test_a_model_with_missing_weights_or_of_another_kind_is_refused(owlv2, tmp_path):
     folder = shutil.copytree(owlv2[0], tmp_path / "cut")
     weights = load_file(folder / "model.safetensors")
@@ -130,12 +148,14 @@ def test_the_detector_remembers_a_bounded_number_of_queries(owlv2):
 
 def test_tiles_map_back_into_a_long_photo():
     class Middle:
+        batch_size = 2
+
         def extract(self, images):
             return [Regions(torch.tensor([[0.4, 0.2, 0.6, 0.8], [0.5, 0.5, 1, 1]]), torch.zeros(2, 1)) for _ in images]
 
-    wide, tall = (extract_tiled(Middle(), Image.new("RGB", size)).boxes for size in ((300, 100), (100, 300)))
+    wide, tall = (Tiled(Middle()).extract([Image.new("RGB", size)])[0].boxes for size in ((300, 100), (100, 300)))
     # The whole view's two, the middle of each of three tiles, and the one cut box that ends at the photo's own edge.
     expected = [[0.4, 0.6], [0.5, 1], [0.2, 0.3], [0.45, 0.55], [0.7, 0.8], [0.75, 1]]
     torch.testing.assert_close(wide[:, ::2], torch.tensor(expected))
     assert tall[2].tolist() == pytest.approx([0.4, 0.1, 0.6, 0.4])
-    assert len(extract_tiled(Middle(), Image.new("RGB", (200, 100))).boxes) == 2
+    assert len(Tiled(Middle()).extract([Image.new("RGB", (200, 100))])[0].boxes) == 2

@@ -35,10 +35,25 @@ def killed_at(write):
 
 
 def attempt(*arguments):
+    """The message of a refusal, if there is one."""
     try:
         command("train", *arguments)
     except SystemExit as refused:
-        assert str(refused.code).startswith("Error: ")
+        return str(refused.code)
+
+
+def right_refusal(event, folder):
+    """What the event's refusal must say, judging by the folder's files alone. None: it must be accepted."""
+    if event == "start":
+        return "already holds a run" if folder.config.exists() else None
+    if not folder.config.exists():
+        return "not a run folder"
+    if event == "override":
+        return "cannot change"
+    if folder.last.exists():
+        return "already trained" if event == "shorter" and torch.load(folder.last)["epoch"] > 0 else None
+    past_the_start = folder.metrics.exists() or (folder.best.exists() and torch.load(folder.best)["epoch"] > 0)
+    return "is gone" if past_the_start else None
 
 
 def check_the_rule(folder, best_so_far):
@@ -55,6 +70,7 @@ def check_the_rule(folder, best_so_far):
     return best[SCORE] if best else 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("GROUNDING_KILLS", 3))))
 def test_any_sequence_of_events_keeps_the_rule(tiny, tmp_path, seed):
     chance, folder, best = random.Random(seed), RunFolder(tmp_path / "0"), 0
@@ -73,10 +89,12 @@ def test_any_sequence_of_events_keeps_the_rule(tiny, tmp_path, seed):
                 "shorter": ["trainer.max_epochs=1"],
                 "override": [chance.choice(["seed=7", "model.labels=hard", "model.decoder=smoothing"])],
             }.get(event, [])
-            with killed_at(chance.choice([chance.randrange(10), 99])):
-                attempt(
-                    *([*start, f"output_dir={folder.path}"] if event == "start" else [f"resume={folder.path}", *more])
-                )
+            expected, message = right_refusal(event, folder), None
+            arguments = [*start, f"output_dir={folder.path}"] if event == "start" else [f"resume={folder.path}", *more]
+            with killed_at(write := chance.choice([chance.randrange(10), 99])):
+                message = attempt(*arguments)
+            assert expected in message if expected else message is None
+            assert expected or write < 99 or folder.metrics.exists()
         best = check_the_rule(folder, best)
 
 
@@ -116,6 +134,24 @@ def test_old_results_do_not_stand_under_a_new_budget(finished):
         command("train", f"resume={finished.path}", "trainer.max_epochs=5", "logger.mode=disabled")
     assert finished.read_settings().trainer.max_epochs == 5 and not list(finished.path.glob("*s.json"))
     assert "no results" in refusal("compare", finished.path)
+
+
+def test_an_edited_config_is_checked_against_the_checkpoint(finished):
+    finished.config.write_text(finished.config.read_text().replace("lr: 0.002", "lr: 0.5"))
+    assert "optimizer.lr cannot change" in refusal("train", f"resume={finished.path}", "trainer.max_epochs=4")
+
+
+def test_only_a_runs_own_files_go_and_it_says_so(tiny, tmp_path):
+    mine = [tmp_path / name for name in ("trial_predictions.json", "trial_outcomes.json", "report.html")]
+    for path in (*mine, tmp_path / "val_predictions.json"):
+        path.write_text("mine")
+    assert "val_predictions.json is not this run's" in refusal("train", *tiny, f"output_dir={tmp_path}")
+    (tmp_path / "val_predictions.json").unlink()
+    command("train", *tiny, f"output_dir={tmp_path}")
+    said = command("train", f"resume={tmp_path}", "test=false").partition("Removing")[2].splitlines()[0]
+    assert "test_predictions.json" in said and not (tmp_path / "test_predictions.json").exists()
+    assert "is not a report" in refusal("report", tmp_path)
+    assert [path.read_text() for path in mine] == ["mine"] * 3
 
 
 def test_a_second_writer_is_refused(finished):

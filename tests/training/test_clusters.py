@@ -9,7 +9,9 @@ import pytest
 import torch
 
 from grounding.runs.folder import RunFolder
+from grounding.training.callbacks.preemption import RequeuedError
 from grounding.training.module import GroundingModule
+from grounding.training.trainer import stopping_together
 from tests.support import command, read_json, refusal, script
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs SIGUSR1")
@@ -96,6 +98,16 @@ def test_task_counts_that_do_not_match_are_named(tiny, slurm, monkeypatch, varia
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert message in refusal("train", *tiny, *overrides, "output_dir=run")
+
+
+def test_a_task_that_fails_under_srun_stops_the_others(slurm, monkeypatch):
+    shutil.copy(slurm / "scontrol", slurm / "scancel")
+    for name, value in {"SLURM_NTASKS": "2", "SLURM_STEP_ID": "3"}.items():
+        monkeypatch.setenv(name, value)
+    for error in (RequeuedError, OSError):
+        with pytest.raises(error), stopping_together():
+            raise error
+    assert (slurm / "asked").read_text() == "4242.3\n"
 
 
 @pytest.mark.slow

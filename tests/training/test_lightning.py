@@ -204,6 +204,12 @@ def test_absent_phrases_teach_presence(tiny, tmp_path, monkeypatch):
     )
 
 
+def test_the_logged_loss_is_the_mean_over_the_processes(tiny, monkeypatch):
+    module, _ = ready(*tiny)
+    monkeypatch.setattr(module, "_from_all", lambda own: [own, {"total": 3.0, "presence": 1.0}, {}])
+    assert module._means({"total": 1.0}) == {"total": 2, "presence": 1}
+
+
 def test_a_run_records_what_produced_it(run):
     (start,) = RunFolder(run).read_provenance()["starts"]
     assert (

@@ -3,9 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from grounding.data.composing.nouns import CROWDS, PEOPLE, TAKEN_FOR_GRANTED, singular
+from grounding.structures.english import CROWDS, PEOPLE, TAKEN_FOR_GRANTED, head_word, singular, words_of
 from grounding.structures.records import Photo
-from grounding.structures.words import head_word, words_of
 
 # Two nouns are synonyms if they name the same boxes in this share of the rarer one's entities.
 _SYNONYMOUS = 0.03

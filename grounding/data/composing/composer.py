@@ -9,8 +9,8 @@ from grounding.data.composing import telling_apart
 from grounding.data.composing.absence import Absence
 from grounding.data.composing.things import look_alikes, stand_apart, things_of
 from grounding.data.composing.wordings import Writer
+from grounding.structures.english import DETERMINERS
 from grounding.structures.records import Caption, Photo, Phrase
-from grounding.structures.words import DETERMINERS
 
 # Raise it when the captions change: listings are cached under it.
 VERSION = 2

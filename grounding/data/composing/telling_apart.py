@@ -4,14 +4,10 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 from grounding.data.composing import wordings
-from grounding.data.composing.nouns import NUMBERS, plural, with_article
 from grounding.data.composing.things import Thing, area, share_inside
 from grounding.data.composing.wordings import Writer
+from grounding.structures.english import NUMBERS, OWNING, VAGUE, plural, with_article
 from grounding.structures.records import Caption, Photo, Phrase
-
-# Beginning so, a phrase tells nobody apart.
-_VAGUE = ("his", "her", "its", "their", "something", "other", "another")
-_LINKS = ("in", "with", "wearing", "holding", "carrying", "dressed in", "on", "riding")
 
 
 def _phrase(kind: str, *things: Thing, any_one: bool = False) -> Phrase:
@@ -87,7 +83,7 @@ def by_number(noun: str, alike: Sequence[Thing], writer: Writer) -> Iterator[Cap
 def by_belongings(noun: str, alike: Sequence[Thing], things: Sequence[Thing], writer: Writer) -> Iterator[Caption]:
     """By what just one of them wears, holds or has."""
     for item in things:
-        names = [name for name in item.phrases if name.split()[0] not in _VAGUE]
+        names = [name for name in item.phrases if name.split()[0] not in VAGUE]
         if not names or "person" in item.nouns or noun in item.nouns:
             continue
         rival, best = sorted(alike, key=lambda one: share_inside(item.box, one.box))[-2:]
@@ -112,6 +108,6 @@ def whole_descriptions(photo: Photo, writer: Writer) -> Iterator[Caption]:
     """The photo's own "[a man] in [a hat]" as one phrase, which means the man."""
     for caption in photo.captions:
         for owner, item in itertools.pairwise(caption.phrases):
-            if owner.boxes and caption.text[owner.span[1] : item.span[0]].strip() in _LINKS:
+            if owner.boxes and caption.text[owner.span[1] : item.span[0]].strip() in OWNING:
                 whole = Phrase((0, 0), owner.boxes, ("whole description",))
                 yield writer.caption("[{words}]", [whole], words=caption.text[owner.span[0] : item.span[1]])

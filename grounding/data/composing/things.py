@@ -2,12 +2,14 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from grounding.data.composing.nouns import BODY_PARTS, CROWDS, PEOPLE, WORN, singular
-from grounding.structures.boxes import Box
+import torch
+
+from grounding.structures.boxes import Box, iou, stacked
+from grounding.structures.english import BODY_PARTS, CROWDS, PEOPLE, WORN, head_word, singular
 from grounding.structures.records import Photo
-from grounding.structures.words import head_word
 
 _SAME_THING = 0.7
 _APART = 0.45
@@ -22,9 +24,12 @@ def share_inside(box: Box, other: Box) -> float:
     return shared and shared / area(box)
 
 
-def overlap(box: Box, other: Box) -> float:
-    shared = share_inside(box, other) * area(box)
-    return shared and shared / (area(box) + area(other) - shared)
+def _overlaps(boxes: Sequence[Box]) -> dict[Box, dict[Box, float]]:
+    corners = stacked([boxes], torch.float64)[0]
+    return {
+        box: dict(zip(boxes, row, strict=False))
+        for box, row in zip(boxes, iou(corners, corners).tolist(), strict=False)
+    }
 
 
 @dataclass
@@ -43,6 +48,7 @@ class Thing:
 
 def things_of(photo: Photo) -> list[Thing]:
     things: list[Thing] = []
+    overlap = _overlaps(list({box for phrase in photo.phrases for box in phrase.boxes}))
     for phrase, words in zip(photo.phrases, photo.phrase_texts, strict=True):
         head, alone = head_word(words), len(phrase.boxes) == 1
         noun, worn = singular(head), head in WORN or "clothing" in phrase.types
@@ -52,7 +58,7 @@ def things_of(photo: Photo) -> list[Thing]:
             continue
         is_person = noun in PEOPLE or head in CROWDS or "people" in phrase.types
         for box in phrase.boxes:
-            same = (thing for thing in things if thing.worn == worn and overlap(thing.box, box) > _SAME_THING)
+            same = (thing for thing in things if thing.worn == worn and overlap[thing.box][box] > _SAME_THING)
             if (thing := next(same, None)) is None:
                 things.append(thing := Thing(box, worn))
             known = [] if head in CROWDS else [head if alone else noun]
@@ -78,4 +84,5 @@ def look_alikes(things: list[Thing]) -> list[tuple[list[str], list[Thing]]]:
 
 def stand_apart(alike: list[Thing]) -> bool:
     """Two boxes that overlap much may be one thing that was boxed twice."""
-    return all(overlap(first.box, second.box) < _APART for first, second in itertools.combinations(alike, 2))
+    overlap = _overlaps([thing.box for thing in alike])
+    return all(overlap[first.box][second.box] < _APART for first, second in itertools.combinations(alike, 2))

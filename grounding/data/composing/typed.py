@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from grounding.data.composing import wordings
 from grounding.data.composing.wordings import HELD_OUT, Writer, filled
+from grounding.structures.english import DETERMINERS, last_word
 from grounding.structures.records import Caption, Phrase
-from grounding.structures.words import DETERMINERS, last_word
 
 _REQUESTS = [
     *wordings.REQUESTS[: wordings.REQUESTS.index(HELD_OUT)],

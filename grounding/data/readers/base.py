@@ -2,7 +2,7 @@
 
 import itertools
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from grounding.errors import GroundingError
 from grounding.io.files import digest, user_path
@@ -13,13 +13,40 @@ IMAGE_FOLDER = "flickr30k-images"
 
 
 class Reader(Protocol):
-    """A data set. It may also have a `note` to print, and `FolderReader`'s `collection`, `test_splits` and `stamp`."""
+    """A data set. It may also be any of the four below."""
 
     @property
     def images(self) -> Path:
         """The folder that each photo's `file` is relative to."""
 
     def read(self, split: str) -> list[Photo]: ...
+
+
+@runtime_checkable
+class Noted(Protocol):
+    """`note` is printed before the data is used."""
+
+    note: str
+
+
+@runtime_checkable
+class Collected(Protocol):
+    """Its image ids are unique under the name `collection`, wherever its folder is."""
+
+    collection: str | None
+
+
+@runtime_checkable
+class Tested(Protocol):
+    @property
+    def test_splits(self) -> list[str]:
+        """The splits that a run is scored on at its end, beside val. Without this, it is "test"."""
+
+
+@runtime_checkable
+class Stamped(Protocol):
+    def stamp(self, split: str) -> str | None:
+        """A key that changes whenever `read` might, under which its result is cached. None: it is not cached."""
 
 
 def read_split(reader: Reader, split: str) -> list[Photo]:
@@ -33,7 +60,7 @@ def read_split(reader: Reader, split: str) -> list[Photo]:
 
 def collection_of(reader: Reader) -> str:
     """The name under which its image ids are unique: by default, that of its image folder."""
-    return getattr(reader, "collection", None) or digest(str(Path(reader.images).resolve()))
+    return (isinstance(reader, Collected) and reader.collection) or digest(str(Path(reader.images).resolve()))
 
 
 class FolderReader:
@@ -64,12 +91,10 @@ class FolderReader:
         raise NotImplementedError
 
     def stamp(self, split: str) -> str | None:
-        """A key that changes whenever `read` might, under which its result is cached. None: it is not cached."""
         return None
 
     @property
     def test_splits(self) -> list[str]:
-        """The splits that a run is scored on at its end, beside val."""
         halves = [split for split in ("testA", "testB") if self.find(split)]
         return halves if halves and not self.find("test") else ["test"]
 

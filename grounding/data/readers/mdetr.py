@@ -10,7 +10,7 @@ from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
 from grounding.data.readers.base import FolderReader
 from grounding.errors import GroundingError, listed
-from grounding.io.files import read_json, validated
+from grounding.io.files import digest, read_json, stamp, validated
 from grounding.io.images import image_id
 from grounding.structures.boxes import Box
 from grounding.structures.records import Photo, PhotoCollector, Phrase, Span, check_span
@@ -89,8 +89,18 @@ class Mdetr(FolderReader):
         return super().file(split)
 
     def read(self, split: str) -> list[Photo]:
-        path = self.file(split)
-        return [self._located(photo, split) for photo in self.parse(read_json(path), path)]
+        return [self._located(photo, split) for photo in self.parse(self.content(split), self.file(split))]
+
+    def content(self, split: str) -> Any:
+        return read_json(self.file(split))
+
+    def stamp(self, split: str) -> str | None:
+        """Where each photo lies is part of what is read, and a folder's stamp changes as files come and go."""
+        folders = [self.images / name for name in ("", split, "train2014", "val2014")]
+        return digest([split, [(str(path), stamp(path)) for path in (*self.sources(split), *folders) if path.exists()]])
+
+    def sources(self, split: str) -> list[Path]:
+        return [self.file(split)]
 
     def _located(self, photo: Photo, split: str) -> Photo:
         """MDETR keeps Flickr's images in a folder a split, and COCO's in the folder that their names give."""

@@ -1,14 +1,17 @@
-"""The reader of RefCOCO, RefCOCO+ and RefCOCOg, as a plain list or in MDETR's form. An expression is one phrase."""
+"""RefCOCO, RefCOCO+ and RefCOCOg: as published, as a plain list, or in MDETR's form. An expression is one phrase."""
 
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, FiniteFloat, PositiveFloat
+from pydantic import BaseModel, FiniteFloat, PositiveFloat, RootModel
 
 from grounding.data.readers.mdetr import Mdetr, whole_expression
-from grounding.io.files import validated
+from grounding.errors import GroundingError
+from grounding.io.files import read_json, validated
 from grounding.io.images import SUFFIXES, image_id
+from grounding.io.pickles import read_pickle
 from grounding.structures.records import Photo, PhotoCollector
 
 # A number after COCO's own twelve digits counts the image's expressions.
@@ -27,9 +30,65 @@ class _Entry(BaseModel, coerce_numbers_to_str=True, allow_inf_nan=False):
     height: PositiveFloat
 
 
+class _Reference(BaseModel):
+    image_id: int
+    ann_id: int
+    split: str
+    sentences: list[_Sentence]
+
+
+class _References(RootModel[list[_Reference]]):
+    pass
+
+
 class RefCoco(Mdetr):
     usual_name = "refcoco"
     expressions = True
+
+    @cached_property
+    def published(self) -> Path | None:
+        """The authors' refs(SPLITTER).p. `name` may give its folder, as refcoco+, or its splitter, as google."""
+        found = [path for pattern in ("refs(*).p", "*/refs(*).p") for path in sorted(self.splits.glob(pattern))]
+        named = [path for path in found if self.name in (None, path.parent.name, path.stem[5:-1])]
+        # Results are reported on the UNC and UMD splits.
+        return min(named, key=lambda path: (path.parent.name != self.usual_name, "google" in path.name), default=None)
+
+    @cached_property
+    def references(self) -> list[_Reference]:
+        assert self.published is not None
+        return validated(_References, read_pickle(self.published, "a plain list of references"), self.published).root
+
+    def find(self, split: str) -> Path | None:
+        if (converted := super().find(split)) or not self.published:
+            return converted
+        return self.published if any(one.split == split for one in self.references) else None
+
+    def file(self, split: str) -> Path:
+        if self.published and not self.find(split):
+            others = ", ".join(sorted({one.split for one in self.references}))
+            raise GroundingError(f"{self.published} has no split {split}. It has {others}.")
+        return super().file(split)
+
+    def sources(self, split: str) -> list[Path]:
+        path = self.file(split)
+        return [path, path.with_name("instances.json")] if path == self.published else [path]
+
+    def content(self, split: str) -> Any:
+        """The published files, as a plain list."""
+        path, *boxes = self.sources(split)
+        if not boxes:
+            return read_json(path)
+        instances = read_json(boxes[0])
+        try:
+            images, annotations = ({one["id"]: one for one in instances[key]} for key in ("images", "annotations"))
+            return [
+                {"img_id": (image := images[one.image_id])["file_name"], "sents": one.sentences}
+                | {"bbox": annotations[one.ann_id]["bbox"], "width": image["width"], "height": image["height"]}
+                for one in self.references
+                if one.split == split
+            ]
+        except (KeyError, TypeError) as error:
+            raise GroundingError(f"{boxes[0]} lacks {error}, which {path} needs. Take both from one archive.") from None
 
     def parse(self, content: Any, path: Path) -> list[Photo]:
         if not isinstance(content, list):

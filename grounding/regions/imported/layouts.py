@@ -2,8 +2,6 @@
 
 import base64
 import binascii
-import io
-import pickle
 import re
 import zipfile
 import zlib
@@ -17,6 +15,7 @@ from grounding.errors import GroundingError, first_line
 from grounding.io import limits
 from grounding.io.files import decode, rows
 from grounding.io.images import image_id
+from grounding.io.pickles import read_pickle
 
 
 class Imported(NamedTuple):
@@ -111,21 +110,14 @@ def read_npz(path: Path, on_damage: OnDamage) -> Iterator[Imported]:
         yield imported
 
 
-class _PlainUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        raise pickle.UnpicklingError(f"it refers to {module}.{name}, and only plain data is allowed")
-
-
 def _read_ban_index(path: Path) -> dict[Any, int]:
     if not path.is_file():
         raise GroundingError(f"{path} does not exist. BAN's HDF5 file needs that index beside it.")
-    limits.check(path.stat().st_size, limits.ROW_BYTES, "bytes", path)
+    expected = "a plain dict from image id to row"
     try:
-        index = _PlainUnpickler(io.BytesIO(path.read_bytes()), encoding="latin1").load()
-        return {name: int(row) for name, row in index.items()}
-    # A damaged pickle raises nearly anything.
-    except Exception as error:
-        raise GroundingError(f"{path} is not a plain dict from image id to row: {first_line(error)}.") from None
+        return {name: int(row) for name, row in read_pickle(path, expected).items()}
+    except (AttributeError, TypeError, ValueError) as error:
+        raise GroundingError(f"{path} is not {expected}: {first_line(error)}.") from None
 
 
 def ban_index_of(path: Path) -> Path:

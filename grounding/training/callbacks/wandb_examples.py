@@ -1,6 +1,6 @@
 """What W&B gets at each validation beside the numbers: the table by type, and example images."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from grounding.structures.boxes import Box
 from grounding.training.module import GroundingModule
 
 _EXAMPLE_SIDE = 512
+_CORNERS = ("minX", "minY", "maxX", "maxY")
 
 
 class LogExamples(Callback):
@@ -27,37 +28,42 @@ class LogExamples(Callback):
         assert isinstance(module, GroundingModule)
         if trainer.state.fn != "fit" or trainer.sanity_checking or wandb.run is None:
             return
-        examples = [
-            self._example(one) for one in module.answered[: self.count] if (self.images / one.photo.file).is_file()
-        ]
+        shown = [one for one in module.answered[: self.count] if (self.images / one.photo.file).is_file()]
+        # W&B keeps one table of class names for all the images under a key.
+        phrases = dict.fromkeys(text for one in shown for text in _phrases(one))
+        examples = [self._example(one, {text: number for number, text in enumerate(phrases)}) for one in shown]
         header, rows = tables.by_type(module.results, type_counts(one.phrase for one in boxed_answers(module.answered)))
         logged: dict[str, Any] = {"val/by_type": wandb.Table(columns=list(header), data=rows)}
         if examples:
             logged["val/examples"] = examples
         wandb.run.log({**logged, "trainer/global_step": trainer.global_step})
 
-    def _example(self, answered: AnsweredPhoto) -> wandb.Image:
-        photo, caption = answered.photo, answered.photo.captions[0]
-        labels = dict(enumerate(map(caption.words_of, caption.boxed)))
+    def _example(self, answered: AnsweredPhoto, classes: Mapping[str, int]) -> wandb.Image:
+        photo, caption, phrases = answered.photo, answered.photo.captions[0], _phrases(answered)
+        longest = max(photo.width, photo.height)
 
         def layer(boxes: Sequence[Sequence[Box]]) -> dict[str, Any]:
-            frame = dict(zip(("minX", "minY", "maxX", "maxY"), (photo.width, photo.height) * 2, strict=True))
             data = [
                 {
-                    "position": {name: x / side for (name, side), x in zip(frame.items(), box, strict=True)},
-                    "class_id": index,
-                    "box_caption": label,
+                    "position": {name: x / longest for name, x in zip(_CORNERS, box, strict=True)},
+                    "class_id": classes[text],
+                    "box_caption": text,
                 }
-                for index, label in labels.items()
-                for box in boxes[index]
+                for text, own in zip(phrases, boxes, strict=False)
+                for box in own
             ]
-            return {"box_data": data, "class_labels": labels}
+            return {"box_data": data, "class_labels": {number: text for text, number in classes.items()}}
 
-        scale = _EXAMPLE_SIDE / max(photo.width, photo.height)
-        size = (max(round(photo.width * scale), 1), max(round(photo.height * scale), 1))
         layers = {
-            "predicted": layer([answer.ranking.boxes[:1] for answer in boxed_answers([answered])[: len(labels)]]),
+            "predicted": layer([answer.ranking.boxes[:1] for answer in boxed_answers([answered])]),
             "gold": layer([phrase.boxes for phrase in caption.boxed]),
         }
-        image = read_image(self.images / photo.file).resize(size)
+        # W&B warns unless the images have one size, so each lies in the corner of a square.
+        width, height = (max(round(side * _EXAMPLE_SIDE / longest), 1) for side in (photo.width, photo.height))
+        image = read_image(self.images / photo.file).resize((width, height)).crop((0, 0, _EXAMPLE_SIDE, _EXAMPLE_SIDE))
         return wandb.Image(image, caption=caption.text, boxes=layers, file_type="jpg")
+
+
+def _phrases(answered: AnsweredPhoto) -> list[str]:
+    caption = answered.photo.captions[0]
+    return list(map(caption.words_of, caption.boxed))

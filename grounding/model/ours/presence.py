@@ -1,10 +1,12 @@
 """Whether the photo shows a phrase at all. The rest of the caption plays no part, so no sentence can talk it round."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
-from grounding.model.phrases import span_means
-from grounding.model.standardised import StandardisedLinear
+from grounding.model.ours.standardised import StandardisedLinear
+from grounding.model.spans import span_means
 from grounding.regions.cues import BEST_LOGIT
 from grounding.structures.batch import Batch, Candidates, InputSizes
 from grounding.structures.boxes import BOX_FEATURES, box_features
@@ -20,6 +22,12 @@ def detector_presence(candidates: Candidates, line: tuple[float, float] = _FITTE
     """[P] logits from the detector alone. `line` is its logit at even odds, and the slope."""
     even, slope = line
     return slope * (candidates.cues[:, 0, BEST_LOGIT] - even)
+
+
+def presence_head(network: object) -> Callable[[Batch], Tensor] | None:
+    """Any network may have a `presence`, which gives [P] logits that the photo shows each phrase of a batch."""
+    # A protocol cannot see a submodule, which `nn.Module` keeps outside its attributes.
+    return getattr(network, "presence", None)
 
 
 class PresenceHead(nn.Module):
@@ -43,3 +51,11 @@ class PresenceHead(nn.Module):
         shown = (regions * gate + cues + bias).relu() * candidates.mask[:, :, None]
         pooled = torch.cat([shown.amax(1), shown.sum(1) / candidates.mask.sum(1, keepdim=True)], 1)
         return self.score(pooled)[:, 0].float() + (detector_presence(candidates, _START) if detected else 0)
+
+
+def presence_loss(logits: Tensor, absent: Tensor) -> Tensor:
+    """Present and absent phrases weigh the same, however many of each there are, so 0.5 means even evidence."""
+    errors = nn.functional.binary_cross_entropy_with_logits(logits, (~absent).float(), reduction="none")
+    present_mean, absent_mean = ((errors * own).sum() / own.sum().clamp_min(1) for own in (~absent, absent))
+    # A batch of one kind alone would teach only that kind's answer.
+    return (present_mean + absent_mean) / 2 * absent.any()

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from grounding.data.collating import collate
 from grounding.evaluation.recall import hits
-from grounding.model.answering import answer
-from grounding.model.decoding import Ranking
+from grounding.model.ours.answering import answer
+from grounding.model.ours.ranking import Ranking
 from grounding.prediction.pins import with_pins
 from grounding.runs.checkpoint import Checkpoint
 from grounding.runs.parts import decoding_of
@@ -22,7 +22,7 @@ def effect(checkpoint: Checkpoint, settings: Settings) -> Iterator[str]:
     """In each caption of val that has a wrong phrase, the first such is pinned to its gold box."""
     data = GroundingDataModule(settings, ["val"], checkpoint.card)
     data.prepare()
-    split, stored = data.splits["val"], data.splits["val"].preparer.regions
+    split = data.splits["val"]
     network, decoding, others = checkpoint.card.build(checkpoint.weights).eval(), decoding_of(settings), []
     for encoded in map(split.__getitem__, range(len(split))):
         photo, batch = encoded.photo, collate([encoded])
@@ -31,9 +31,7 @@ def effect(checkpoint: Checkpoint, settings: Settings) -> Iterator[str]:
         if not wrong:
             continue
         pins = {row: photo.phrases[row].accepted("merged")[0] for row in wrong.values()}
-        pinned, columns = with_pins(
-            encoded, stored.store.regions(stored.keys[photo.id], photo.width, photo.height), pins
-        )
+        pinned, columns = with_pins(encoded, split.preparer.seen(photo).regions, pins)
         after = _hits(photo, answer(network, collate([pinned]), decoding, columns))
         others += [(before[row], after[row]) for row, own in enumerate(captions) if wrong.get(own, row) != row]
     free, pinned_share = (100 * sum(column) / len(others) for column in zip(*others, strict=True))

@@ -2,10 +2,12 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from grounding.model.decoding import refined
 from grounding.regions.cues import LOGIT
-from grounding.structures.batch import Candidates, Scores
-from grounding.structures.boxes import HIT_IOU, apply_offsets, overlaps
+from grounding.structures.batch import Batch, Candidates, Gold, Scores
+from grounding.structures.boxes import HIT_IOU, overlaps
 
 MOST = 12
 
@@ -35,11 +37,21 @@ class InstanceHead(nn.Module):
         return logits, outputs[:, :, 1:] if self.regression else None, several
 
 
+def instance_loss(batch: Batch, scores: Scores, gold: Gold) -> Tensor:
+    """Whether each candidate hits one of the phrase's boxes, and whether there are several."""
+    assert scores.instances is not None and scores.several is not None
+    # Regression moves a candidate across the threshold now and then, so the target is a ramp and not a step.
+    hits = ((gold.instance_iou - 0.35) / 0.4).clamp(0, 1)
+    # Only phrases that name several things are answered from this head. The others help, at a lower weight.
+    weights = batch.candidates.mask * (0.05 + 0.15 * gold.several[:, None])
+    found = functional.binary_cross_entropy_with_logits(scores.instances, hits, weights, reduction="sum")
+    return found / len(hits) + functional.binary_cross_entropy_with_logits(scores.several, gold.several.float())
+
+
 def rank_instances(candidates: Candidates, scores: Scores, around: Tensor) -> tuple[Tensor, Tensor]:
     """[P, MOST, 4] distinct things within each phrase's [P, 4] decoded box, and their falling probabilities."""
     assert scores.instances is not None
-    boxes = candidates.boxes
-    boxes = (boxes if scores.instance_offsets is None else apply_offsets(boxes, scores.instance_offsets)).clamp(0, 1)
+    boxes = refined(candidates.boxes, scores.instance_offsets).clamp(0, 1)
     inside = overlaps(boxes, around[:, None])[1][:, :, 0]
     left = scores.instances.sigmoid() * candidates.mask * (inside > HIT_IOU)
     rows = torch.arange(len(boxes), device=boxes.device)

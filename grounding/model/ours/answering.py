@@ -1,30 +1,14 @@
 """From a batch to each phrase's answer: the network, any pins, presence and decoding together."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
-from grounding.model.decoding import Ranking, decode
-from grounding.model.grounder import Network
-from grounding.model.presence import detector_presence
+from grounding.model.network import Network
+from grounding.model.ours.presence import detector_presence, presence_head
+from grounding.model.ours.ranking import Decoding, Ranking, rank
 from grounding.structures.batch import Batch, Scores
-from grounding.structures.boxes import HIT_IOU
 
 FREE, ABSENT = -1, -2
-
-
-class Decoding(NamedTuple):
-    """`decode` explains the others.
-
-    Attributes:
-        absent_below: a phrase whose `present` is lower than this has no say in its neighbours' boxes.
-    """
-
-    decoder: str = "viterbi"
-    voting: bool = True
-    absent_below: float = 0.0
-    voting_iou: float = HIT_IOU
 
 
 def _pinned(scores: Scores, pins: Tensor) -> Scores:
@@ -48,10 +32,10 @@ def answer(
         scores = network(own)
         if pins is not None:
             scores = _pinned(scores, pins if rows is None else pins[rows])
-        return decode(own, scores, decoding.decoder, decoding.voting, explain, decoding.voting_iou)
+        return rank(own, scores, decoding, explain)
 
     rankings = decoded()
-    if head := getattr(network, "presence", None):
+    if head := presence_head(network):
         present = head(batch).sigmoid()
     elif batch.candidates.cues.shape[2]:
         present = detector_presence(batch.candidates).sigmoid()

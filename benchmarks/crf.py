@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from grounding.benchmark import baselines
-from grounding.benchmark.timing import peak_tensor_bytes, race
+from benchmarks import baselines
+from benchmarks.timing import peak_tensor_bytes, race
 from grounding.crf import ChainCRF, soft_label_loss
 from grounding.io.devices import best_device
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from grounding.model.decoding import Reasons
+from grounding.model.ours.ranking import Reasons
 from grounding.structures.boxes import Box, in_pixels
 
 _SHOWN = 4

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from torch import Tensor, nn
 
+from grounding.model.ours.presence import presence_head
 from grounding.structures.batch import Batch, Scores
 
 
@@ -28,5 +29,5 @@ class Ensemble(nn.Module):
 
     @property
     def presence(self) -> Callable[[Batch], Tensor] | None:
-        heads = [head for member in self.members if (head := getattr(member, "presence", None))]
+        heads = list(filter(None, map(presence_head, self.members)))
         return (lambda batch: _mean([head(batch) for head in heads])) if heads else None

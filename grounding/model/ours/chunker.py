@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from grounding.crf import ChainCRF
 from grounding.io.weight_files import read_weights, write_weights
-from grounding.model.phrases import span_means
+from grounding.model.spans import span_means
 from grounding.model.text import TextEncoder
 from grounding.structures.records import Span
 

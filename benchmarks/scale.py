@@ -7,8 +7,8 @@ from pathlib import Path
 
 import torch
 
-from grounding.benchmark.timing import watch_training
-from grounding.benchmark.training import last_epoch
+from benchmarks.timing import watch_training
+from benchmarks.training import last_epoch
 from grounding.data.dataset import PreparedSplit
 from grounding.data.encoding import encode_text
 from grounding.data.listing import PackedPhoto, list_split
@@ -16,6 +16,7 @@ from grounding.data.preparing import Preparer
 from grounding.data.readers import Flickr30k
 from grounding.io.cache import Tensors
 from grounding.regions.extraction import ExtractedRegions, locate_images
+from grounding.regions.proposing import Proposer
 from grounding.regions.store import RegionStore
 from grounding.runs.settings import Settings
 from grounding.structures.boxes import enclosing
@@ -56,13 +57,13 @@ def fill(settings: Settings, scratch: Path) -> list[str]:
     for photo in photos:
         (reader.images / photo.file).write_text(photo.id)
 
-    assert real.ranker is not None
-    ranker = real.ranker._replace(head_words=listings[0].head_words[: settings.candidates.head_words])
-    store, files = RegionStore(scratch, ranker.detector.settings), {photo.id: photo.file for photo in photos}
+    source = real.proposer.source
+    proposer = Proposer(source, real.proposer.rule, listings[0].head_words[: settings.candidates.head_words])
+    store, files = RegionStore(scratch, source.settings), {photo.id: photo.file for photo in photos}
     keys = locate_images(store, reader.images, files, reader.collection)
-    preparer = Preparer(
-        scratch, ExtractedRegions(store, keys, ranker.detector, reader.images, files), real.encoder, True, ranker
-    )
+    keys |= {photo.id: f"{keys[photo.id]}-tiled" for photo in photos if photo.is_long}
+    stored = ExtractedRegions(store, keys, source, reader.images, files)
+    preparer = Preparer(scratch, stored, proposer, reader.images, real.encoder, True)
     by_text = {photo.text_key: photo for photo in photos if photo.text_key}
     shapes = real.regions.store.read(real.regions.keys[small.packed[0].id])
     count, size = shapes["features"].shape
@@ -78,7 +79,6 @@ def fill(settings: Settings, scratch: Path) -> list[str]:
 
     store.fill({key: key for key in keys.values()}, regions, chunk=256, label="Regions")
     preparer.texts.fill(by_text, texts, chunk=256, label="Text")
-    preparer.queries.fill(by_text, lambda chunk: [{} for _ in chunk], chunk=256, label="Queries")
     preparer.candidates.fill(
         {preparer.candidate_key(photo): photo for photo in photos if photo.text_key},
         lambda chunk: [_candidates(photo.unpack(), small) for photo in chunk],

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from grounding.model.standardised import StandardisedLinear
+from grounding.model.ours.standardised import StandardisedLinear
 from grounding.structures.batch import Batch
 
 

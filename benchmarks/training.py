@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from grounding.benchmark.timing import watch_training
+from benchmarks.timing import watch_training
 from grounding.runs.folder import RunFolder
 
 _TURNS = 3

@@ -8,17 +8,16 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from grounding.benchmark.timing import race
+from benchmarks.timing import race
 from grounding.io.devices import best_device
 from grounding.io.images import read_image
-from grounding.regions import int8
 from grounding.regions.owl import Owl
 
 
 def speed(name: str, paths: Sequence[Path]) -> Iterator[str]:
     device = best_device()
     exact = Owl(name, device=device)
-    extractors = {"exact": exact} | ({"int8": Owl(name, int8=True)} if int8.runs_on(device) else {})
+    extractors = {"exact": exact, "int8": Owl(name, int8=True, device=device)}
 
     @torch.no_grad()
     def plain(chunk: Sequence[Path]) -> list[Tensor]:

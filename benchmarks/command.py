@@ -38,7 +38,7 @@ def main() -> None:
 
 
 def _run(part: str, arguments: argparse.Namespace) -> Iterator[str]:
-    from grounding.benchmark import crf, extraction, pins, prediction, scale, training
+    from benchmarks import crf, extraction, pins, prediction, scale, training
     from grounding.runs.checkpoint import checkpoint_path, load_checkpoint
     from grounding.runs.configuration import compose_settings
     from grounding.runs.parts import build_reader
