@@ -14,6 +14,7 @@ defaults:
   - experiment: null # the model file's own choice, which by default is sl_ccrf
 
 protocol: merged # merged | any: what the targets aim at, and whose val Recall@1 picks the best checkpoint
+effort: normal # fast | normal | thorough: how many views of a photo the detector gets, for labels
 seed: 0
 test: true # false leaves the test split alone
 init: null # a checkpoint, or shipped, whose model and weights the run starts from
@@ -27,7 +28,8 @@ data:
   root: null
   images: null # null: <root>/flickr30k-images, or else <root>
   splits: null # null: <root>
-  name: null # which of a folder's files, for mdetr and refcoco: flickr_mergedGT, refcoco+, ...
+  name: null # which of a folder's files, for mdetr, refcoco and coco: flickr_mergedGT, refcoco+, 2017, ...
+  prompts: null # for a set of labels: the words for a class, as in {RBC: red blood cell}
   batch_size: 16
   batch_unit: images # images, each with all its captions | captions
   workers: 0 # loader processes; 0: one thread reads ahead

@@ -6,6 +6,9 @@ builtin:
     jsonl: grounding.data.readers.JsonLines
     mdetr: grounding.data.readers.Mdetr
     refcoco: grounding.data.readers.RefCoco
+    coco: grounding.data.readers.Coco
+    yolo: grounding.data.readers.Yolo
+    voc: grounding.data.readers.Voc
   regions: # by regions.kind
     owlvit: grounding.regions.owl.Owl
     owlv2: grounding.regions.owl.Owl

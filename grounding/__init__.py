@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from grounding.prediction.picture import draw
     from grounding.prediction.predictor import Predictor
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"
 __all__ = ["GroundingError", "Predictor", "__version__", "draw"]
 
 # Imported on demand, so that `grounding.crf` and the light commands do not pay for transformers.

@@ -35,6 +35,17 @@ def run(tiny, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def paint_model(tiny, tmp_path_factory):
+    """A checkpoint on the detector of `prediction.paint`. It opens with trust."""
+    folder = tmp_path_factory.mktemp("paint")
+    detector = "regions._target_=tests.prediction.paint.Paint"
+    command(
+        "train", *tiny, detector, "data.scenes.train=8", "trainer.max_steps=1", "test=false", f"output_dir={folder}"
+    )
+    return folder / "checkpoints/best.ckpt"
+
+
+@pytest.fixture(scope="session")
 def scenes(cache):
     from grounding.data.scenes import write_scenes
 

@@ -15,5 +15,5 @@ optimizer:
   schedule: linear
 
 trainer:
-  max_epochs: 4
+  max_epochs: 10
   max_steps: -1

@@ -24,5 +24,15 @@ def main(config: DictConfig) -> None:
         settings = overridden(checkpoint.card.settings, config, ["trainer", *overridden_keys()])
 
         from grounding.training.evaluating import evaluate
+        from grounding.training.labels import evaluate_labels, label_set
 
-        evaluate(checkpoint, settings, str(config.split), output_folder(config), in_sweep())
+        split, card = str(config.split), checkpoint.card
+        # As in prediction, a network that was trained on a user's labels answers them itself.
+        if (
+            not split.startswith("composed_")
+            and (card.lessons or not card.chain_labels)
+            and (labels := label_set(settings, split))
+        ):
+            evaluate_labels(checkpoint, settings, labels, split, output_folder(config))
+        else:
+            evaluate(checkpoint, settings, split, output_folder(config), in_sweep())

@@ -15,7 +15,8 @@ def main() -> None:
         parser.error("the output's name must end in .safetensors")
 
     with console():
-        from grounding.runs.checkpoint import export_weights
+        from grounding.runs.checkpoint import export_weights, load_checkpoint
 
-        export_weights(arguments.checkpoint, arguments.output)
+        # Nothing is built here, so there is nothing to trust.
+        export_weights(load_checkpoint(arguments.checkpoint, trust=True), arguments.output)
         print(f"Wrote {arguments.output}")

@@ -17,8 +17,12 @@ def main(config: DictConfig) -> None:
         settings, start = settings_of(config, overridden_keys())
 
         from grounding.training import GroundingDataModule
+        from grounding.training.labels import label_set, prepare_labels
         from grounding.training.trainer import build_trainer, start_processes, stopping_together
 
+        if start and (labels := label_set(settings, "train")):
+            prepare_labels(start, settings, labels, output_folder(config))
+            return
         data, trainer = GroundingDataModule(settings, start=start), build_trainer(settings, output_folder(config))
         with stopping_together():
             data.prepare(trainer.strategy.root_device, start_processes(trainer))

@@ -42,6 +42,13 @@ def main(config: DictConfig) -> None:
                 settings.logger.id = settings.logger.id and f"{settings.logger.id}-{job_number()}"
 
         # Imported late, so that --help and a misspelt setting answer at once.
+        from grounding.runs.checkpoint import checkpoint_path, load_checkpoint
         from grounding.training.fitting import train
+        from grounding.training.labels import label_set, train_labels
 
-        train(settings, folder, config.resume is not None, in_sweep(), start)
+        resume = config.resume is not None
+        if settings.init and (labels := label_set(settings, "train")):
+            start = start or load_checkpoint(checkpoint_path(settings.init), config.trust)
+            train_labels(start, settings, labels, folder, resume)
+        else:
+            train(settings, folder, resume, in_sweep(), start)

@@ -18,7 +18,7 @@ from grounding.structures.english import commonest_last_words
 from grounding.structures.records import Caption, Photo, Phrase
 
 # Raise it when a reader, `chained` or `last_word` changes what it returns.
-_VERSION = 3
+_VERSION = 4
 
 
 def chained(photo: Photo, unboxed: bool = False) -> Photo:
@@ -67,6 +67,7 @@ class Listing(NamedTuple):
     photos: list[PackedPhoto]
     boxed_phrases: int
     absent_phrases: int
+    lone_phrases: int
     head_words: list[str]
     identity: str
 
@@ -77,6 +78,7 @@ class Listing(NamedTuple):
             [PackedPhoto.of(photo) for photo in photos],
             sum(bool(phrase.boxes) for phrase in phrases),
             sum(phrase.absent for phrase in phrases),
+            sum(caption.is_lone_phrase for photo in photos for caption in photo.captions),
             commonest_last_words(text for photo in photos for text in photo.phrase_texts),
             digest([(photo.id, photo.captions) for photo in photos]),
         )

@@ -19,7 +19,7 @@ from grounding.structures.records import Photo
 
 # Raise one when the code behind that cache changes its output.
 _TEXT_VERSION = 1
-_CANDIDATE_VERSION = 3
+_CANDIDATE_VERSION = 4
 
 
 def _folder(cache_dir: Path, name: str, *settings: object) -> TensorFolder:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from grounding.errors import GroundingError, check_format_version
 from grounding.io.files import exclusively, read_json, validated, write_whole
-from grounding.io.images import SUFFIXES, read_image
+from grounding.io.images import SUFFIXES, read_image, read_size
 from grounding.prediction import exports
 from grounding.prediction.answers import PRESENT, GroundedPhrase, Instance
 from grounding.prediction.predictor import Predictor
@@ -162,19 +162,23 @@ class Workspace:
 
     def _write_labels(self) -> None:
         """Every fifth photo that has a box is held out as val. A single photo has to serve as both."""
-        answers = [
-            exports.Labelled.of(self._photos / name, f"photos/{name}", question.caption, question.phrases, PRESENT)
+        photos = [
+            exports.Labelled(
+                path,
+                f"photos/{name}",
+                read_size(path),
+                [exports.Question.of(one.caption, one.phrases, PRESENT) for one in saved],
+            )
             for name in self.names
-            for question in self.saved(name)
+            if (saved := self.saved(name)) and (path := self._photos / name)
         ]
-        boxed = list(dict.fromkeys(one.name for one in answers if one.phrases))
+        boxed = [one.name for one in photos if any(own.instances for _, phrases in one.questions for own in phrases)]
         held_out = boxed[_VAL_EVERY - 1 :: _VAL_EVERY] or boxed[-1:]
         coco, train, val = self.label_files
-        exports.write_coco(answers, coco)
-        exports.write_jsonl(
-            [one for one in answers if one.name not in held_out or len(boxed) == 1], train, mark_absent=True
-        )
-        exports.write_jsonl([one for one in answers if one.name in held_out], val, mark_absent=True)
+        write_whole(coco, "".join(exports.coco_text(lambda: photos)))
+        for path, is_val in ((train, False), (val, True)):
+            own = [one for one in photos if (one.name in held_out) == is_val or (len(boxed) == 1 and not is_val)]
+            write_whole(path, "".join(exports.jsonl_text(own, self.folder, mark_absent=True)))
 
 
 @contextmanager

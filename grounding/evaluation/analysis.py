@@ -6,7 +6,7 @@ from typing import Any
 
 from grounding.evaluation.calibration import BINS
 from grounding.evaluation.recall import PROTOCOLS, boxed_phrases, hits, type_counts
-from grounding.evaluation.results import Answer
+from grounding.evaluation.results import Answer, AnsweredPhoto
 from grounding.structures.boxes import Box
 from grounding.structures.records import Photo, Phrase
 
@@ -58,6 +58,19 @@ def outcomes(photos: Sequence[Photo], answers: Sequence[Answer]) -> Outcomes:
         for photo in photos
         if any(caption.boxed for caption in photo.captions)
     ]
+
+
+def with_claims(described: Outcomes, answered: Sequence[AnsweredPhoto]) -> Outcomes:
+    """Each photo also gets `claimed`: the phrases that it does not show, and that were called present."""
+    claims = {
+        photo.id: [
+            {"text": text, "box": answer.ranking.boxes[0], "present": round(answer.ranking.present, 4)}
+            for text, answer in zip(photo.phrase_texts, answers, strict=True)
+            if answer.phrase.absent and answer.ranking.present >= 0.5
+        ]
+        for photo, answers in answered
+    }
+    return [photo | {"claimed": claims[photo["id"]]} for photo in described]
 
 
 def _rivals(phrase: Phrase, others: Sequence[Phrase]) -> list[Phrase]:

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from grounding.evaluation.intervals import interval, resampled_recalls
 from grounding.evaluation.recall import PROTOCOLS
 
 
-def compare(rows: Mapping[str, Sequence[Entrant]], split: str, notes: Sequence[str] = ()) -> dict[str, Any]:
-    """Recall@1 of each row, and each later row less each earlier one. Values are fractions."""
+def compare(
+    rows: Mapping[str, Sequence[Entrant]], split: str, notes: Sequence[str] = (), pairs: Sequence[tuple[str, str]] = ()
+) -> dict[str, Any]:
+    """Recall@1 of each row, and the differences of `pairs`, or else of every two rows. Values are fractions."""
     tallies = {name: [entrant.tally for entrant in own] for name, own in rows.items()}
     phrases = next(iter(tallies.values()))[0].phrases
     resampled = dict(zip(rows, resampled_recalls(list(tallies.values())), strict=True))
@@ -40,27 +43,30 @@ def compare(rows: Mapping[str, Sequence[Entrant]], split: str, notes: Sequence[s
         "differences": [
             {"setting": later, "baseline": earlier}
             | {protocol: difference(later, earlier, column) for column, protocol in enumerate(PROTOCOLS)}
-            for earlier, later in itertools.combinations(rows, 2)
+            for later, earlier in pairs or [pair[::-1] for pair in itertools.combinations(rows, 2)]
         ],
         "notes": list(notes),
     }
 
 
-def as_tables(comparison: Mapping[str, Any], style: str) -> str:
-    """In percent, as "markdown" or "latex"."""
-    latex = style == "latex"
+def table_in(style: str, rows: list[list[str]], header: list[str]) -> str:
+    """`style` is "markdown" or "latex"."""
+    if style != "latex":
+        rows = [[re.sub(r"([\\|<*`\[])", r"\\\1", row[0]), *row[1:]] for row in rows]
+    return tabulate(rows, header, "latex_booktabs" if style == "latex" else "github", disable_numparse=True)
 
-    def table(rows: list[list[str]], header: list[str]) -> str:
-        if not latex:
-            rows = [[re.sub(r"([\\|<*`\[])", r"\\\1", row[0]), *row[1:]] for row in rows]
-        return tabulate(rows, header, "latex_booktabs" if latex else "github", disable_numparse=True)
+
+def bounded(difference: float, interval: Sequence[float], mark_zero: bool) -> str:
+    low, high = interval
+    return f"{100 * difference:+.2f} ({100 * low:+.2f}, {100 * high:+.2f})" + " *" * (mark_zero and low <= 0 <= high)
+
+
+def as_tables(comparison: Mapping[str, Any], style: str, mark_zero: bool = False) -> str:
+    """In percent."""
+    latex, table = style == "latex", partial(table_in, style)
 
     def mean(values: Mapping[str, Any]) -> str:
         return f"{100 * values['mean']:.2f}" + ("" if values["std"] is None else f" ± {100 * values['std']:.2f}")
-
-    def bounded(values: Mapping[str, Any]) -> str:
-        low, high = values["interval"]
-        return f"{100 * values['difference']:+.2f} ({100 * low:+.2f}, {100 * high:+.2f})"
 
     numbers = {setting["name"]: number for number, setting in enumerate(comparison["settings"], 1)}
     columns = [f"{protocol}-box" for protocol in PROTOCOLS]
@@ -73,7 +79,10 @@ def as_tables(comparison: Mapping[str, Any], style: str) -> str:
         for one in comparison["settings"]
     ]
     differences = [
-        [f"({numbers[one['setting']]}) - ({numbers[one['baseline']]})", *(bounded(one[name]) for name in PROTOCOLS)]
+        [
+            f"({numbers[one['setting']]}) - ({numbers[one['baseline']]})",
+            *(bounded(**one[name], mark_zero=mark_zero) for name in PROTOCOLS),
+        ]
         for one in comparison["differences"]
     ]
     remarks = [("% " if latex else "") + " ".join(line.split()) for line in (note, *comparison["notes"])]

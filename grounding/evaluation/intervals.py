@@ -37,7 +37,7 @@ def resampled_recalls(rows: Sequence[Sequence[Tally]]) -> list[np.ndarray]:
 
     images, resampled = counts(len(phrases)), []
     for runs in rows:
-        recalls = np.stack([run.hits for run in runs]) @ images.T / (images @ phrases)
+        recalls = np.stack([run.hits for run in runs]) @ images.T / np.maximum(images @ phrases, 1)
         mean, size = recalls.mean(0), len(runs)
         drawn = np.einsum("rpn,nr->pn", recalls, counts(size)) / size
         # Resampling n runs gives only (n - 1) / n of their variance, which matters when n is three.

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from grounding.errors import GroundingError, listed
 from grounding.evaluation.entrants import Entrant, varying_keys
 from grounding.evaluation.recall import PROTOCOLS
-from grounding.io.files import write_whole
+from grounding.io.own_files import write_own
 from grounding.runs.folder import RunFolder
 
 Rows = Mapping[str, Sequence[Entrant]]
@@ -28,7 +28,7 @@ def _save(axes: Any, lines: Mapping[str, Any], path: Path, across: str, up: str)
     if format not in axes.figure.canvas.get_supported_filetypes():
         raise GroundingError(f"Cannot tell a picture format from the name {path}. End it in .png, .svg or .pdf.")
     axes.figure.savefig(content, format=format)
-    write_whole(path, content.getvalue())
+    write_own(path, content.getvalue())
 
 
 def _axes() -> Any:

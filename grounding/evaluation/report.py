@@ -23,9 +23,13 @@ def render_report(run: RunFolder, split: str | None, images: Path) -> str:
     if not run.metrics.is_file():
         raise GroundingError(f"{run.path} has no results yet. Finish it with resume={run.path}")
     metrics = read_json(run.metrics)
+    if not metrics:
+        raise GroundingError(f"{run.path} has no val split, so it scored nothing that could be shown.")
     split = split or next(iter(metrics))
     photos = run.read_outcomes(split)
     analysis = analyse(photos)
+    labels = read_json(run.detections(split)) if "detection" in metrics[split] else None
+    photos = labels["photos"] if labels else photos
     thumbnails = [_thumbnail(images / photo["file"]) for photo in photos]
     if absent := thumbnails.count(None):
         log.warning("%d images are not in %s, so only their boxes are drawn. Use --images DIR.", absent, images)
@@ -37,6 +41,7 @@ def render_report(run: RunFolder, split: str | None, images: Path) -> str:
         "settings": {key: json.dumps(value) for key, value in settings.flat().items()},
         "provenance": run.read_provenance().get("starts", []),
         "photos": photos,
+        "precision": labels and labels["curves"],
         "thumbnails": thumbnails,
     }
     # With no "<" in it, no caption can end the element that holds the data.

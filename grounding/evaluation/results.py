@@ -100,4 +100,5 @@ def headline(results: Results, prefix: str) -> dict[str, float]:
     figures |= {
         f"presence_{name}": value for name, value in results.get("presence", {}).items() if name != "absent_phrases"
     }
+    figures |= {name: value for name, value in results.get("detection", {}).items() if isinstance(value, float)}
     return {f"{prefix}/{name}": value for name, value in figures.items()}

@@ -53,7 +53,20 @@ def beyond_recall(results: Results) -> Table:
     return ["measure", "percent"], rows
 
 
+def by_class(detection: Mapping[str, Any]) -> list[Table]:
+    """Less the sizes and the classes that have no gold box."""
+    figures = {
+        name.replace("_", " ").replace("ap", "AP"): value for name, value in detection.items() if name != "by_class"
+    }
+    return [
+        ([header, "percent"], [[name, 100 * value] for name, value in values.items() if value is not None])
+        for header, values in (("measure", figures), ("AP of", detection["by_class"]))
+    ]
+
+
 def all_of(results: Results, analysis: Mapping[str, Any]) -> list[Table]:
+    if "detection" in results:
+        return by_class(results["detection"])
     # Results of format version 1 have recall alone.
     more = [beyond_recall(results)] if "instances" in results else []
     return [by_type(results, analysis["phrases_by_type"]), *more, by_group(analysis), by_miss(analysis)]

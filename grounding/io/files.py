@@ -1,6 +1,7 @@
 """Reading users' text, and writing files that are either whole or absent."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
@@ -16,6 +17,10 @@ from grounding.errors import GroundingError
 from grounding.io import limits
 
 Model = TypeVar("Model", bound=BaseModel)
+
+
+class BusyError(GroundingError):
+    pass
 
 
 def user_path(typed: str | os.PathLike[str]) -> Path:
@@ -89,13 +94,14 @@ def json_lines(path: Path, schema: type[Model]) -> Iterator[tuple[str, Model]]:
             yield place, validated(schema, parse_json(line, place), place)
 
 
-def write_whole(path: Path, content: bytes | str) -> None:
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path` and rename, so that no reader and no crash ever meets half a file."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -106,6 +112,32 @@ def write_whole(path: Path, content: bytes | str) -> None:
             partial.unlink()
 
 
+def write_whole(path: Path, content: bytes | str) -> None:
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def append_record(path: Path, record: object) -> None:
+    """A line break comes first, so that a line which a kill or a full disk cut short spoils no other."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab", buffering=0) as file:
+            line = b"\n" + json.dumps(record).encode()
+            if file.write(line) != len(line):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    except OSError as error:
+        raise GroundingError(f"Cannot write {path}: {error.strerror}. Mend that and run again.") from None
+
+
+def whole_records(path: Path) -> Iterator[tuple[int, Any]]:
+    """Those of `append_record`, each with its place in the file. There are none if there is no file."""
+    if path.is_file():
+        with path.open("rb") as file:
+            for line in iter(file.readline, b""):
+                with contextlib.suppress(ValueError):
+                    yield file.tell() - len(line), json.loads(line)
+
+
 @contextlib.contextmanager
 def exclusively(folder: Path) -> Iterator[None]:
     """Be the only one to write a folder. The lock is the system's, so it ends with its process, however that ends."""
@@ -114,7 +146,7 @@ def exclusively(folder: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise GroundingError(f"Another process is writing {folder}. Wait for it, or stop it first.") from None
+        raise BusyError(f"Another process is writing {folder}. Wait for it, or stop it first.") from None
     try:
         yield
     finally:

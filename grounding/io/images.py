@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import mimetypes
 import os
 import warnings
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from grounding.errors import GroundingError, first_line
 from grounding.io import limits
-from grounding.io.files import user_path, write_whole
+from grounding.io.files import user_path
 
 with contextlib.suppress(ImportError):
     import pillow_heif
@@ -49,6 +50,8 @@ def _opened(source: Path | bytes) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise GroundingError(f"The image {name} is too large: the limit is {limits.IMAGE_PIXELS:,} pixels.") from None
     except Image.UnidentifiedImageError:
+        if isinstance(source, Path) and (mimetypes.guess_type(source)[0] or "").startswith("video/"):
+            raise GroundingError(f"{name} is a video, which is not supported. Save its frames as photos.") from None
         content = source.read_bytes() if isinstance(source, Path) else source
         if content[4:11] in _HEIF_BRANDS and "HEIF" not in Image.OPEN:
             raise GroundingError(f'The image {name} is HEIC, which needs an extra: pip install ".[heic]"') from None
@@ -145,10 +148,11 @@ def load_image(image: ImageLike) -> Image.Image:
     return source if isinstance(source, Image.Image) else read_image(source)
 
 
-def write_image(picture: Image.Image, path: Path) -> None:
+def image_bytes(picture: Image.Image, path: Path) -> bytes:
+    """In the format that the name of `path` asks for."""
     content = io.BytesIO()
     format = Image.registered_extensions().get(path.suffix.lower())
     if format not in Image.SAVE:
         raise GroundingError(f"Cannot tell a picture format from the name {path}. End it in .png or .jpg.")
     picture.save(content, format)
-    write_whole(path, content.getvalue())
+    return content.getvalue()

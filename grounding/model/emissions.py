@@ -11,7 +11,7 @@ class Emissions(nn.Module):
     def __init__(self, phrase_size: int, width: int, dropout: float) -> None:
         super().__init__()
         self.phrase = nn.Linear(phrase_size, width)
-        self.fuse = nn.Sequential(nn.Linear(width, width), nn.Dropout(dropout), nn.ReLU())
+        self.fuse = nn.Sequential(nn.Linear(width, width), nn.Dropout(dropout), nn.ReLU(inplace=True))
         self.score = nn.Linear(width, 1)
 
     def forward(self, phrases: Tensor, regions: Tensor, candidates: Candidates) -> tuple[Tensor, Tensor]:

@@ -8,6 +8,7 @@ from grounding.structures.english import DETERMINERS
 from grounding.structures.records import Span
 
 PRESENT = 0.5
+ALTERNATIVES = 4
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class GroundedPhrase:
         present: the probability that the photo shows the phrase at all. The other probabilities assume that it does.
         instances: each thing that it names, surest first. There is always at least one.
         is_label: it stood alone or in a list, and not inside a sentence.
+        is_class: it is a label that means every thing of its kind. Its probabilities are then the scores of `detect`,
+            and `present` is 0.5 where the best of them is at the threshold.
     """
 
     text: str
@@ -44,13 +47,16 @@ class GroundedPhrase:
     present: float = 1.0
     instances: list[Instance] = field(default_factory=list)
     is_label: bool = False
+    is_class: bool = False
 
     @property
     def category(self) -> str:
-        """Its class in a label file: a label less its article, or the head of a phrase in a sentence."""
+        """Its class in a label file: a class as typed, another lone phrase less its article, or a phrase's head."""
+        if self.is_class:
+            return self.text
         words = self.text.lower().split()
         return " ".join(words[words[0] in DETERMINERS and len(words) > 1 :]) if self.is_label else self.head
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self) | {"instances": [instance._asdict() for instance in self.instances]}
-        return {name: value for name, value in fields.items() if name != "is_label"}
+        return {name: value for name, value in fields.items() if name not in ("is_label", "is_class")}

@@ -9,6 +9,7 @@ from grounding.structures.english import (
     COMMAND,
     CONJUNCTION,
     DETERMINERS,
+    NAMING,
     NUMERALS,
     PRONOUNS,
     TITLES,
@@ -23,13 +24,13 @@ FindPhrases = Callable[[Sequence[str]], list[list[Span]]]
 
 # A full stop after an initial or a title, or within a number, separates nothing.
 _NO_TITLE = "".join(rf"(?<!\b{title})" for title in ("[a-z]", *TITLES))
-_SEPARATOR = re.compile(rf"[\n\r\t;|/、，；。•·]|,(?!\d{{3}})|{_NO_TITLE}\.(?!\d)", re.IGNORECASE)
+_SEPARATOR = re.compile(rf"[\n\r\t;|/、，；。•·]|(?<!\d),|,(?!\d{{3}})|{_NO_TITLE}\.(?!\d)", re.IGNORECASE)
 _COMMA = re.compile(rf" *, *(?:{CONJUNCTION} +)?", re.IGNORECASE)
 _NUMBERING = re.compile(r"(?<!\S)\d+[.)]\s")
 _HEADING = re.compile(r"[\w ]+:")
 _CONJUNCTION = re.compile(rf"\s{CONJUNCTION}\s", re.IGNORECASE)
 # An item less its bullet, number, conjunction and quotes.
-_ITEM = re.compile(rf"""(?:[\s*\-–+"'“‘]|\d+\)|\d+$|{CONJUNCTION}\s)*(.*?)[\s"'”’?!]*""", re.IGNORECASE | re.DOTALL)
+_ITEM = re.compile(rf"""(?:[\s*\-–+"'“‘]|\d+\)|{CONJUNCTION}\s)*(.*?)[\s"'”’?!]*""", re.IGNORECASE | re.DOTALL)
 _LONGEST_ITEM = 8
 
 
@@ -97,13 +98,17 @@ def _leads_on(word: str) -> bool:
     return is_link(word) or is_participle(word)
 
 
-def _is_one_phrase(text: str, phrases: Sequence[Span]) -> bool:
+def are_names(texts: Sequence[str], find: FindPhrases) -> list[bool]:
+    """Whether each is the name of one thing. The chunker knows sentences, so it is asked about the text inside one."""
+    bare = [text for text in texts if DETERMINERS.isdisjoint(words_of(text)) and not COMMAND.match(text)]
+    found = dict(zip(bare, find([NAMING.format(text) for text in bare]) if bare else (), strict=True))
+    return [(0, NAMING.index("{") + len(text)) in found.get(text, ()) for text in texts]
+
+
+def _is_one_thing(text: str, phrases: Sequence[Span]) -> bool:
     """Whether it is a thing, perhaps with a description, and not a sentence or several things."""
     thing = split_description(text)[0]
-    is_compound = DETERMINERS.isdisjoint(words_of(thing)) and all(
-        _covered(word.start(), phrases) for word in re.finditer(r"\w+", thing)
-    )
-    return len(words_of(thing)) <= 2 or is_compound or (0, len(thing)) in phrases or (0, len(text)) in phrases
+    return len(words_of(thing)) <= 2 or (0, len(thing)) in phrases or (0, len(text)) in phrases
 
 
 def _reads_as_a_sentence(text: str, items: Sequence[Span], phrases: Sequence[Span]) -> bool:
@@ -131,9 +136,15 @@ def as_list(text: str, items: Sequence[Span], phrases: Sequence[Span], find: Fin
     texts = [text[start:end] for start, end in items]
     if max(len(words_of(one)) for one in texts) > _LONGEST_ITEM:
         return []
-    if only_commas and _reads_as_a_sentence(text, items, phrases):
+    # With no article before it, no full stop after it and no long item, nothing speaks against the literal reading.
+    looks_like_prose = _opens_a_phrase(text) or text.rstrip().endswith(".") or max(map(len, map(words_of, texts))) > 3
+    if only_commas and looks_like_prose and _reads_as_a_sentence(text, items, phrases):
         return []
-    own = [[] if _is_one_phrase(one, found) else found for one, found in zip(texts, find(texts), strict=True)]
+    names = are_names([split_description(one)[0] for one in texts], find)
+    own = [
+        [] if is_name or _is_one_thing(one, found) else found
+        for one, is_name, found in zip(texts, names, find(texts), strict=True)
+    ]
     sentences = sum(map(bool, own))
     # Lines and semicolons are a surer sign of a list, so there a few items may be sentences.
     return [] if (sentences if only_commas else 2 * sentences >= len(own)) else list(map(Item, items, own))

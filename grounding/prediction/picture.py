@@ -3,7 +3,7 @@
 import importlib.util
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
@@ -61,7 +61,7 @@ def draw_boxes(image: ImageLike, phrases: Sequence[GroundedPhrase], present: flo
 
 
 def draw(
-    image: ImageLike, caption: str | Sequence[str], phrases: Sequence[GroundedPhrase], present: float = PRESENT
+    image: ImageLike, caption: str | Collection[str], phrases: Sequence[GroundedPhrase], present: float = PRESENT
 ) -> Image.Image:
     """`draw_boxes`, with the caption below in the same colours. An absent phrase is grey and struck through."""
     photo, spans = draw_boxes(image, phrases, present), [phrase.span for phrase in phrases]

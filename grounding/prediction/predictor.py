@@ -1,55 +1,45 @@
-"""From a photo and a caption to a box for each phrase."""
+"""From a photo and a caption to a box for each phrase, and from a photo and labels to a box for each thing."""
 
-from collections.abc import Hashable, Sequence
+import copy
+import sys
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
-import xxhash
 from cachetools import LRUCache
-from PIL import Image
-from torch import Tensor
 
-from grounding.data.collating import collate, match_gold
-from grounding.data.encoding import EncodedPhoto, encode_text
 from grounding.errors import GroundingError
 from grounding.io.devices import best_device
-from grounding.io.files import stamp, user_path
-from grounding.io.images import ImageLike, image_source, load_image, read_image
+from grounding.io.files import user_path
+from grounding.io.images import ImageLike, load_image
 from grounding.io.weight_files import SHIPPED
-from grounding.model.ours.answering import answer
+from grounding.model.detection.labeller import Found, Labeller, detections, one_class_each
 from grounding.model.ours.chunker import Chunker, encode_words
-from grounding.model.ours.ranking import Ranking
-from grounding.model.targets import known_targets
 from grounding.model.text import TextEncoder
-from grounding.prediction.answers import Alternative, GroundedPhrase, Instance
+from grounding.prediction.answers import GroundedPhrase
+from grounding.prediction.chain_answers import Boxes, ChainAnswers
+from grounding.prediction.class_answers import as_found, class_phrase, class_reasons, pinned
+from grounding.prediction.examples import Example, checked_examples, labelled
 from grounding.prediction.explanation import Explanation
-from grounding.prediction.pins import Pins, checked_boxes, with_pins
-from grounding.prediction.reading import Chain, Typed, read_typed
-from grounding.regions.proposing import Proposer, Seen
+from grounding.prediction.learning import Outcome, learn
+from grounding.prediction.photos import KnownPhoto, Photos
+from grounding.prediction.pins import Pins, checked_boxes
+from grounding.prediction.reading import Chain, Typed, classes_of, read_typed
+from grounding.regions.efforts import check_effort
+from grounding.regions.proposing import Proposer
 from grounding.regions.protocols import Importer
 from grounding.runs import parts
-from grounding.runs.checkpoint import checkpoint_path, load_checkpoint
-from grounding.structures.boxes import Box
-from grounding.structures.english import head_word
-from grounding.structures.records import Photo, Span
+from grounding.runs.checkpoint import checkpoint_path, export_weights, load_checkpoint
+from grounding.structures.labels import Detection
+from grounding.structures.records import Span
 
-_ALTERNATIVES = 4
-_REMEMBERED_PHOTOS = 16
 _REMEMBERED_QUESTIONS = 16
-# Longer lists are answered in parts, which bounds the memory.
-_CHAINS_A_PASS = 64
-
-
-class _SeenPhoto(NamedTuple):
-    key: Hashable
-    size: tuple[int, int]
-    seen: Seen
 
 
 class Predictor:
-    """Grounds captions in photos. It remembers the latest few of each, so a second question or a pin is quick.
+    """Grounds captions and finds labels. It remembers the latest photos, so a second question or a pin is quick.
 
     Args:
         checkpoint: a run's checkpoint or exported weights. By default, the model that ships with the package.
@@ -57,6 +47,7 @@ class Predictor:
         encoder, detector: local folders for BERT and OWL-ViT, in place of the names that the checkpoint holds.
         device: by default CUDA, if there is one.
         trust: let the checkpoint import classes from outside this package.
+        effort: "fast", "normal" or "thorough", which trades time for the accuracy of labels.
     """
 
     def __init__(
@@ -68,43 +59,50 @@ class Predictor:
         detector: str | None = None,
         device: str | torch.device | None = None,
         trust: bool = False,
+        effort: str = "normal",
     ) -> None:
-        self._card, weights = load_checkpoint(checkpoint_path(checkpoint or "shipped"), trust)
-        settings = self._settings = self._card.settings
+        self.effort = check_effort(effort)
+        self._stored = load_checkpoint(checkpoint_path(checkpoint or "shipped"), trust)
+        settings = self._stored.card.settings.model_copy(deep=True)
         self._device = torch.device(device or best_device())
         settings.regions.model = detector or settings.regions.model
+        settings.encoder.name = encoder or settings.encoder.name
         source = parts.build_regions(settings, self._device)
         if isinstance(source, Importer):
             raise GroundingError(
                 f"{checkpoint} was trained on imported features, which cannot be computed for a new photo. "
                 "Use a checkpoint that was trained with regions=owlvit."
             )
-        self._proposer = Proposer(source, parts.candidate_rule(settings), self._card.head_words)
+        self._proposer = Proposer(source, parts.candidate_rule(settings), self._stored.card.head_words)
         self._chunker_file = user_path(chunker or SHIPPED / "chunker.safetensors")
-        self._trained_encoder = settings.encoder.name
-        settings.encoder.name = encoder or settings.encoder.name
         self._encoder = TextEncoder(settings.encoder.name, self._device)
-        self._network = self._card.build(weights).to(self._device).eval()
-        self._photos: LRUCache[Hashable, _SeenPhoto] = LRUCache(_REMEMBERED_PHOTOS)
+        model = self._stored._replace(card=self._stored.card._replace(settings=settings))
+        self._answers = ChainAnswers(model, self._proposer, self._encoder, self._device)
+        self._photos = Photos(self._proposer)
         self._read: LRUCache[Hashable, list[Chain]] = LRUCache(_REMEMBERED_QUESTIONS)
-        self._encoded: LRUCache[Hashable, EncodedPhoto] = LRUCache(_REMEMBERED_QUESTIONS)
+        self._found: LRUCache[Hashable, dict[str, Found]] = LRUCache(_REMEMBERED_QUESTIONS)
+        # After `learn`, how much it helped.
+        self.outcome: Outcome | None = None
 
-    def predict(self, image: ImageLike, caption: Typed, pins: Pins | None = None) -> list[GroundedPhrase]:
+    def predict(
+        self, image: ImageLike, caption: Typed, pins: Pins | None = None, *, threshold: float | None = None
+    ) -> list[GroundedPhrase]:
         """Ground the phrases in [square brackets], or those that the chunker finds, or each label of a list.
 
         Args:
             image: a path, a PIL image, an array, a tensor, bytes or an open file.
             pins: boxes in pixels, by the number of their phrase, or None for one that is absent. The rest follow.
+            threshold: for labels, the score from which a box is an instance. By default, the model's own.
         """
         chains = self._chains(caption)
-        return self._answer(self._see(image), chains, pins)[0]
+        return self._answer(self._photos[image], chains, pins, _checked(threshold))
 
     def predict_many(self, image: ImageLike, captions: Sequence[Typed]) -> list[list[GroundedPhrase]]:
         """Ground several captions of one photo, which is encoded once."""
         if isinstance(captions, str):
             raise TypeError("predict_many takes a list of captions; use predict for one")
         read = [self._chains(caption) for caption in captions]
-        phrases = iter(self._answer(self._see(image), [chain for chains in read for chain in chains])[0])
+        phrases = iter(self._answer(self._photos[image], [chain for chains in read for chain in chains]))
         return [[next(phrases) for chain in chains for _ in chain.caption.phrases] for chains in read]
 
     def explain(
@@ -112,17 +110,110 @@ class Predictor:
     ) -> Explanation:
         """Why `predict` answers as it does. With `gold` boxes by phrase number, it also has their targets, q."""
         picture = load_image(image)
-        seen, chains = self._see(picture), self._chains(caption)
-        phrases, rankings, encoded = self._answer(seen, chains, pins, explain=True)
-        known = checked_boxes(gold, len(phrases), seen.size, "gold")
-        targets: list[Tensor | None] = []
-        for one in encoded:
-            targets += self._targets(one, [known.get(len(targets) + row) for row in range(len(one.text.spans))])
-        return Explanation.of(picture, phrases, [one.reasons for one in rankings if one.reasons], targets)
+        photo, chains = self._photos[picture], self._chains(caption)
+        phrases, (sentences, rows) = self._answer(photo, chains, pins), self._for_the_network(chains)
+        fixed = _among(rows, checked_boxes(pins, len(phrases), photo.size))
+        known = _among(rows, checked_boxes(gold, len(phrases), photo.size, "gold"))
+        by_row = dict(zip(rows, self._answers.explained(photo, sentences, fixed, known), strict=True))
+        each = [by_row.get(row) or (class_reasons(phrase, photo.size), None) for row, phrase in enumerate(phrases)]
+        return Explanation.of(picture, phrases, [reasons for reasons, _ in each], [targets for _, targets in each])
+
+    def detect(
+        self,
+        image: ImageLike,
+        labels: Sequence[str] | Mapping[str, str],
+        threshold: float | None = None,
+        *,
+        one_class: bool = True,
+    ) -> list[Detection]:
+        """Every thing of these classes, surest first. There may be none.
+
+        Args:
+            labels: names, or a dict from each name to the words to look for, as in {"RBC": "red blood cell"}.
+            threshold: the lowest score to give. By default it is the model's own, and 0 gives the best 300.
+            one_class: give a thing under its best class only. A threshold of 0 always gives it under each.
+        """
+        if isinstance(labels, str):
+            raise GroundingError(f"Give the labels as a list, as in [{labels!r:.60}].")
+        classes, threshold, photo = classes_of(labels), _checked(threshold), self._photos[image]
+        found = self._find(photo, {name: words for name, words in classes.items() if self._detects(name)})
+        others = {name: words for name, words in classes.items() if name not in found}
+        phrases = self._answers.phrases(photo, self._chains(list(others.values())), {})
+        found = found | {name: as_found(one, photo.size) for name, one in zip(others, phrases, strict=True)}
+        things = detections(found, photo.size, threshold)
+        return one_class_each(things) if one_class and threshold != 0 else things
+
+    def learn(
+        self, examples: Iterable[Example], prompts: Mapping[str, str] | None = None, *, quiet: bool = False
+    ) -> "Predictor":
+        """A new predictor that also knows these classes by name. This one is unchanged.
+
+        Args:
+            examples: (photo, boxes by class). [] says that the photo shows none, and a class left out says nothing.
+            prompts: the words to start a class from, where its name would mean little to the detector.
+            quiet: do not print the `outcome`.
+        """
+        labeller, examples = self._labeller, checked_examples(examples)
+        names = classes_of([name for _, classes in examples for name in classes])
+        classes = classes_of({name: (prompts or {}).get(name) or labeller.words_for(name) for name in names})
+        photos, viewed = [], []
+        for number, (image, boxes) in enumerate(examples):
+            photos.append(labelled(number, (photo := self._photos[image]).size, boxes))
+            viewed.append(photo.viewed(self.effort))
+        lessons, outcome = learn(labeller, classes, photos, viewed.__getitem__)
+        if not quiet:
+            print(outcome, file=sys.stderr)
+        learnt = copy.copy(self)
+        learnt._stored = self._stored._replace(card=self._stored.card.taught(lessons))
+        learnt._found, learnt.outcome = LRUCache(_REMEMBERED_QUESTIONS), outcome
+        return learnt
+
+    def save(self, file: str | Path) -> None:
+        """Write the model, with all that it has learnt, for `Predictor(file)`."""
+        export_weights(self._stored, user_path(file))
+
+    @property
+    def classes(self) -> list[str]:
+        """Those that it has learnt."""
+        return [name for lesson in self._stored.card.lessons for name in lesson.classes]
+
+    @property
+    def _labeller(self) -> Labeller:
+        if self._proposer.detector is None:
+            raise GroundingError("Learning classes needs a model whose regions come from a detector, such as OWL-ViT.")
+        return Labeller(self._proposer.detector, self._stored.card.lessons)
+
+    def _detects(self, name: str) -> bool:
+        """Whether a class is scored region by region. Otherwise the network answers it, as a chain of one phrase."""
+        return bool(self._proposer.detector) and (not self._stored.card.chain_labels or self._labeller.knows(name))
+
+    def _for_the_network(self, chains: Sequence[Chain]) -> tuple[list[Chain], list[int]]:
+        """The chains that it answers, and the numbers of their phrases."""
+        own = [chain for chain in chains if chain.words is None or not self._detects(chain.caption.text)]
+        owners = (chain for chain in chains for _ in chain.caption.phrases)
+        return own, [row for row, chain in enumerate(owners) if chain in own]
+
+    def _find(self, photo: KnownPhoto, classes: Mapping[str, str]) -> dict[str, Found]:
+        if (key := (photo.key, self.effort, *classes.items())) not in self._found:
+            self._found[key] = self._labeller.find(photo.viewed(self.effort), classes) if classes else {}
+        return self._found[key]
+
+    def _answer(
+        self, photo: KnownPhoto, chains: Sequence[Chain], pins: Pins | None = None, threshold: float | None = None
+    ) -> list[GroundedPhrase]:
+        owners = dict(enumerate(chain for chain in chains for _ in chain.caption.phrases))
+        fixed, (sentences, rows) = checked_boxes(pins, len(owners), photo.size), self._for_the_network(chains)
+        phrases = dict(zip(rows, self._answers.phrases(photo, sentences, _among(rows, fixed)), strict=True))
+        classes = {row: chain for row, chain in owners.items() if row not in phrases}
+        found = self._find(photo, {chain.caption.text: str(chain.words) for chain in classes.values()})
+        for row, chain in classes.items():
+            phrase = class_phrase(chain, found[chain.caption.text], photo.size, threshold)
+            phrases[row] = pinned(phrase, fixed[row]) if row in fixed else phrase
+        return [phrases[row] for row in owners]
 
     def _chains(self, typed: Typed) -> list[Chain]:
-        if not isinstance(typed, str):
-            return read_typed(typed, self._find_phrases)
+        if not isinstance(typed, str) or typed in self.classes:
+            return read_typed([typed] if isinstance(typed, str) else typed, self._find_phrases)
         if typed not in self._read:
             self._read[typed] = read_typed(typed, self._find_phrases)
         return self._read[typed]
@@ -130,7 +221,7 @@ class Predictor:
     @cached_property
     def _chunker(self) -> tuple[Chunker, TextEncoder]:
         chunker = Chunker.load(self._chunker_file)
-        shared = chunker.encoder_name == self._trained_encoder
+        shared = chunker.encoder_name == self._stored.card.settings.encoder.name
         return chunker, self._encoder if shared else TextEncoder(chunker.encoder_name, self._device)
 
     def _find_phrases(self, texts: Sequence[str]) -> list[list[Span]]:
@@ -140,80 +231,13 @@ class Predictor:
                 raise GroundingError(f"The caption {text!r:.80} is longer than the encoder can read. Shorten it.")
         return chunker.find(encode_words(texts, encoder))
 
-    def _see(self, image: ImageLike) -> _SeenPhoto:
-        source = image_source(image)
-        key: Hashable
-        if isinstance(source, Path):
-            key = (source.absolute(), *stamp(source)) if source.is_file() else None
-        elif isinstance(source, bytes):
-            key = xxhash.xxh3_128_digest(source)
-        else:
-            key = (source.size, xxhash.xxh3_128_digest(source.tobytes()))
-        if key is None or key not in self._photos:
-            picture = source if isinstance(source, Image.Image) else read_image(source)
-            seen = Seen(lambda: picture, lambda: self._proposer.extractor.extract([picture])[0])
-            self._photos[key] = _SeenPhoto(key or object(), picture.size, seen)
-        return self._photos[key]
 
-    @torch.no_grad()
-    def _encode(self, seen: _SeenPhoto, chains: Sequence[Chain]) -> EncodedPhoto:
-        photo = Photo("", "", *seen.size, tuple(chain.caption for chain in chains))
-        if (key := (seen.key, photo)) not in self._encoded:
-            text = encode_text([photo], self._encoder, parts.reads_frozen_states(self._settings))[0]
-            encoded = EncodedPhoto(photo, text, *self._proposer.propose(seen.seen, photo))
-            self._card.check_sizes(encoded.sizes)
-            self._encoded[key] = encoded
-        return self._encoded[key]
-
-    def _answer(
-        self, seen: _SeenPhoto, chains: Sequence[Chain], pins: Pins | None = None, explain: bool = False
-    ) -> tuple[list[GroundedPhrase], list[Ranking], list[EncodedPhoto]]:
-        owners = [(chain, phrase.span) for chain in chains for phrase in chain.caption.phrases]
-        fixed = checked_boxes(pins, len(owners), seen.size)
-        rankings: list[Ranking] = []
-        parts_encoded = []
-        for start in range(0, len(chains), _CHAINS_A_PASS):
-            encoded, columns = self._encode(seen, chains[start : start + _CHAINS_A_PASS]), None
-            rows = range(len(rankings), len(rankings) + len(encoded.text.spans))
-            if own := {index - rows.start: box for index, box in fixed.items() if index in rows}:
-                encoded, columns = with_pins(encoded, None if self._proposer.reads_captions else seen.seen.regions, own)
-                columns = columns.to(self._device)
-            parts_encoded.append(encoded)
-            batch = collate([encoded])
-            rankings += answer(
-                self._network, batch.to(self._device), parts.decoding_of(self._settings), columns, explain
-            )
-        phrases = [
-            _grounded(chain, span, ranking.in_pixels(*seen.size), fixed.get(index))
-            for index, ((chain, span), ranking) in enumerate(zip(owners, rankings, strict=True))
-        ]
-        return phrases, rankings, parts_encoded
-
-    def _targets(self, encoded: EncodedPhoto, gold: Sequence[Box | None]) -> list[Tensor | None]:
-        boxes = iter(gold)
-        captions = [
-            caption._replace(
-                phrases=tuple(one._replace(boxes=(box,) if (box := next(boxes)) else ()) for one in caption.phrases)
-            )
-            for caption in encoded.photo.captions
-        ]
-        matched = match_gold([encoded.photo._replace(captions=tuple(captions))], encoded.candidates, "merged")
-        return known_targets(parts.build_targets(self._settings), matched.iou, encoded.candidates.mask)
+def _checked(threshold: float | None) -> float | None:
+    if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+        raise GroundingError(f"The threshold must be from 0 to 1, and is {threshold!r:.40}.")
+    return threshold
 
 
-def _grounded(chain: Chain, span: Span, ranking: Ranking, pin: Box | None) -> GroundedPhrase:
-    if pin:
-        ranking = Ranking([pin], [1.0], None)
-    best, *others = map(Alternative, ranking.boxes, ranking.probabilities)
-    text = chain.caption.text[slice(*span)]
-    return GroundedPhrase(
-        text,
-        (chain.offset + span[0], chain.offset + span[1]),
-        best.box,
-        best.probability,
-        others[:_ALTERNATIVES],
-        head_word(text),
-        ranking.present,
-        [Instance(*instance) for instance in ranking.instances],
-        chain.is_label,
-    )
+def _among(rows: Sequence[int], boxes: Boxes) -> Boxes:
+    """Numbered by their place among `rows`."""
+    return {place: boxes[row] for place, row in enumerate(rows) if row in boxes}

@@ -3,28 +3,32 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from grounding.errors import GroundingError
 from grounding.io import limits
-from grounding.prediction.lists import FindPhrases, as_list, stretches
+from grounding.prediction.lists import FindPhrases, are_names, as_list, stretches
 from grounding.prediction.marks import check_typed, read_marks
-from grounding.regions.colours import COLOURS
-from grounding.structures.english import DETERMINERS, is_place, words_of
+from grounding.structures.english import is_place, names_a_class, words_of
 from grounding.structures.records import Caption, Phrase, Span
 
-Typed = str | Sequence[str]
+Typed = str | Sequence[str] | Mapping[str, str]
 
 # As Python and JSON write a list. Its brackets mark no phrase.
 _QUOTED_LIST = re.compile(r"""\s*\[\s*(["'“‘][^][]*["'”’],?)\s*\]\s*""")
 
 
 class Chain(NamedTuple):
-    """A text that is grounded on its own, and where it starts in what was typed."""
+    """A text that is grounded on its own, and where it starts in what was typed.
+
+    Attributes:
+        words: if it is a class, of which the photo may show any number, the words to look for.
+    """
 
     caption: Caption
     offset: int = 0
+    words: str | None = None
 
     @property
     def is_label(self) -> bool:
@@ -32,13 +36,13 @@ class Chain(NamedTuple):
         return not words_of(text[:start] + text[end:])
 
 
-def _chain(text: str, spans: Sequence[Span], offset: int = 0) -> list[Chain]:
-    return [Chain(Caption(0, text, tuple(map(Phrase, spans))), offset)] if spans else []
+def _chain(text: str, spans: Sequence[Span], offset: int = 0, words: str | None = None) -> list[Chain]:
+    return [Chain(Caption(0, text, tuple(map(Phrase, spans))), offset, words)] if spans else []
 
 
-def _label(text: str, offset: int = 0) -> list[Chain]:
+def _label(text: str, offset: int = 0, words: str | None = None) -> list[Chain]:
     lead = len(text) - len(text.lstrip())
-    return _chain(text.strip(), [(0, len(text.strip()))], offset + lead)
+    return _chain(text.strip(), [(0, len(text.strip()))], offset + lead, words or text.strip())
 
 
 def _things(text: str, spans: Sequence[Span]) -> list[Span]:
@@ -46,17 +50,21 @@ def _things(text: str, spans: Sequence[Span]) -> list[Span]:
     return [span for span in spans if not is_place(text[slice(*span)], text[: span[0]])] or list(spans)
 
 
-def _with_colours_joined(text: str, spans: Sequence[Span]) -> list[Span]:
-    """With no article before it, the chunker parts "black and white dog" as it does "dog and cat"."""
-    joined: list[Span] = []
-    for start, end in spans:
-        goes_on = joined and text[joined[-1][0] : start].lower().split() in ([colour, "and"] for colour in COLOURS)
-        joined.append((joined.pop()[0] if goes_on and joined[-1][0] == 0 else start, end))
-    return joined
-
-
 def _item(text: str, phrases: Sequence[Span], offset: int) -> list[Chain]:
     return _chain(text, _things(text, phrases), offset) if phrases else _label(text, offset)
+
+
+def classes_of(labels: Any) -> dict[str, str]:
+    """Each label once, with the words to look for it by."""
+    is_list = isinstance(labels, Collection) and not isinstance(labels, str)
+    pairs = list(labels.items() if isinstance(labels, Mapping) else zip(labels, labels, strict=True)) if is_list else []
+    if not is_list or not all(isinstance(text, str) for pair in pairs for text in pair):
+        raise GroundingError(f"Give a caption as text, or labels as a list of texts, and not {labels!r:.80}.")
+    for label, words in pairs:
+        check_typed(label, "A label")
+        check_typed(words, f"The prompt for {label!r:.60}")
+        _warn_unless_english(words)
+    return dict(pairs)
 
 
 def _warn_unless_english(text: str) -> None:
@@ -68,12 +76,8 @@ def _warn_unless_english(text: str) -> None:
 def read_typed(typed: Typed, find: FindPhrases) -> list[Chain]:
     """`find` is the chunker. It is not called for a list of labels, or for a caption that marks its own phrases."""
     if not isinstance(typed, str):
-        if not isinstance(typed, Sequence) or not all(isinstance(label, str) for label in typed):
-            raise GroundingError(f"Give a caption as text, or labels as a list of texts, and not {typed!r:.80}.")
-        for label in typed:
-            check_typed(label, "A label")
-            _warn_unless_english(label)
-        return [chain for label in typed for chain in _label(label)]
+        classes = classes_of(typed)
+        return [chain for label in typed for chain in _label(label, words=classes[label])]
 
     text, marked = read_marks(typed)
     _warn_unless_english(text)
@@ -82,20 +86,15 @@ def read_typed(typed: Typed, find: FindPhrases) -> list[Chain]:
     if marked:
         return _chain(text, marked)
 
-    def find_joined(texts: Sequence[str]) -> list[list[Span]]:
-        return list(map(_with_colours_joined, texts, find(texts)))
-
-    (phrases,) = find_joined([text])
+    (phrases,) = find([text])
     items = stretches(text, phrases)
-    if listed := as_list(text, items, phrases, find_joined):
+    if listed := as_list(text, items, phrases, find):
         return [chain for item in listed for chain in _item(text[slice(*item.span)], item.phrases, item.span[0])]
     limits.check_caption(text, len(phrases), "The caption")
-    words = words_of(text)
-    covered = [word for start, end in phrases for word in words_of(text[start:end])] == words
-    # Three nouns in a row that the chunker parts are three things. Two may as well be "tennis ball".
-    is_compound = covered and DETERMINERS.isdisjoint(words) and not len(phrases) == len(words) > 2
-    if len(items) == 1 and (is_compound or (not phrases and len(words) <= 3)):
-        if len(words) > 2 or len(phrases) > 1:
-            warnings.warn(f"{text!r:.60} is read as one phrase. For several, write: {', '.join(words)}", stacklevel=4)
-        return _label(text[slice(*items[0])], items[0][0])
+    lone = text[slice(*items[0])] if len(items) == 1 else ""
+    if lone and (items == phrases or are_names([lone], find)[0] or (not phrases and len(words_of(lone)) <= 3)):
+        if len(phrases) > 1:
+            parts = ", ".join(text[slice(*span)] for span in phrases)
+            warnings.warn(f"{text!r:.60} is read as one phrase. For several, write: {parts}", stacklevel=4)
+        return _chain(lone, [(0, len(lone))], items[0][0], lone if names_a_class(lone) else None)
     return _chain(text, _things(text, phrases))

@@ -1,8 +1,8 @@
 """Many questions at once: the lines of a file, or one question for each photo of a folder."""
 
+import os
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,12 +11,13 @@ from pydantic import BaseModel
 from grounding.errors import GroundingError
 from grounding.io.files import decode, parse_json, rows, user_path, validated
 from grounding.io.images import SUFFIXES
+from grounding.io.own_files import LEDGER, OwnFiles
 from grounding.prediction.answers import GroundedPhrase
 
 
 class _Line(BaseModel):
     image: str
-    caption: str | list[str]
+    caption: str | list[str] | dict[str, str]
 
 
 class Request(NamedTuple):
@@ -25,9 +26,10 @@ class Request(NamedTuple):
     place: str
     image: str = ""
     path: Path = Path()
-    caption: str | list[str] = ""
+    caption: str | list[str] | dict[str, str] = ""
     phrases: Sequence[GroundedPhrase] = ()
     error: str | None = None
+    size: tuple[int, int] = (0, 0)
 
     def as_json(self) -> dict[str, Any]:
         asked = {"image": self.image, "caption": self.caption} if self.image else {}
@@ -45,41 +47,38 @@ def read_requests(path: Path) -> list[Request]:
                     if re.search("[\0\ud800-\udfff]", line.image):
                         raise GroundingError(f"{place}: the image's name, {line.image!r:.80}, cannot be a path.")
                     photo = path.parent / user_path(line.image.strip().replace("\\", "/"))
-                    requests.append(Request(place, line.image, photo, line.caption))
+                    requests.append(Request(place, line.image, Path(os.path.normpath(photo)), line.caption))
             except GroundingError as error:
                 requests.append(Request(place, error=str(error)))
     return requests
 
 
-def folder_requests(folder: Path, caption: str, outputs: Sequence[Path] = ()) -> list[Request]:
-    """Every photo under the folder, but for hidden files and what lies in the `outputs` folders."""
-    inside = [output.resolve() for output in outputs if folder.resolve() in output.resolve().parents]
-    found = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not any(path.resolve().is_relative_to(output) for output in inside)
-    ]
-    if not found:
+def photos_under(folder: Path, outputs: Sequence[Path] = ()) -> list[Path]:
+    """Linked folders are followed. Hidden files, the `outputs` folders and pictures that we drew are left out."""
+    visited = {output.resolve() for output in outputs} - {folder.resolve()}
+    found, written = list[Path](), set[Path]()
+    for name, folders, files in os.walk(folder, followlinks=True):
+        parent = Path(name)
+        if parent.resolve() in visited:
+            folders.clear()
+            continue
+        visited.add(parent.resolve())
+        folders[:] = sorted(one for one in folders if not one.startswith("."))
+        written |= OwnFiles(parent).names() if LEDGER in files else set()
+        found += [parent / file for file in files if not file.startswith(".") and Path(file).suffix.lower() in SUFFIXES]
+    if not (photos := sorted(set(found) - written)):
         raise GroundingError(f"{folder} holds no photo. Their names end in {', '.join(SUFFIXES)}.")
-    return [Request(str(path), path.relative_to(folder).as_posix(), path, caption) for path in found]
+    return photos
 
 
-def answered(requests: Sequence[Request], predictor: Any) -> Iterator[Request]:
-    """In their order, and as early as that allows. A photo's questions are asked together, so it is encoded once."""
-    by_photo, done = defaultdict(list), {}
-    for index, request in enumerate(requests):
-        by_photo[request.path].append(index)
-    for index, first in enumerate(requests):
-        for own in by_photo.pop(first.path, ()):
-            request = requests[own]
-            try:
-                done[own] = (
-                    request
-                    if request.error
-                    else request._replace(phrases=predictor.predict(request.path, request.caption))
-                )
-            except (GroundingError, OSError) as error:
-                done[own] = request._replace(error=f"{request.place}: {error}")
-        yield done.pop(index)
+def folder_requests(folder: Path, caption: Any, outputs: Sequence[Path] = ()) -> list[Request]:
+    return [
+        Request(str(path), path.relative_to(folder).as_posix(), path, caption) for path in photos_under(folder, outputs)
+    ]
+
+
+def by_photo(requests: Sequence[Request], numbers: Iterable[int]) -> dict[Path, list[int]]:
+    grouped: dict[Path, list[int]] = {}
+    for number in numbers:
+        grouped.setdefault(requests[number].path, []).append(number)
+    return grouped

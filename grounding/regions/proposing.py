@@ -12,7 +12,7 @@ from grounding.regions.candidates import CandidateRule, choose_candidates, encod
 from grounding.regions.colours import colour_cues, colour_table
 from grounding.regions.protocols import CaptionDetector, Detector, Extractor
 from grounding.regions.store import Regions
-from grounding.regions.tiling import Tiled
+from grounding.regions.tiling import Size, Tiled, View, whole_and_strips
 from grounding.structures.batch import Candidates
 from grounding.structures.records import Photo
 
@@ -55,6 +55,10 @@ class Proposer:
         self.reads_captions = isinstance(source, CaptionDetector)
         self.ranks = self.detector is not None or self.reads_captions
         self.extractor: Extractor = Tiled(source) if self.detector else source
+
+    def views(self, size: Size) -> list[View]:
+        """Those that `extractor` joins."""
+        return whole_and_strips(size) if self.detector else [View((0, 0, *size))]
 
     def propose(self, seen: Seen, photo: Photo) -> tuple[Tensor, Candidates]:
         """The features of the regions that are used, and the candidates of each of the photo's phrases."""

@@ -1,7 +1,7 @@
 """Showing a detector parts of a photo, where it would squash the whole past recognition."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -74,11 +74,17 @@ def joined(parts: Sequence[Regions]) -> Regions:
     return Regions(*map(torch.cat, zip(*(part.tensors().values() for part in parts), strict=True)))
 
 
-class Tiled:
-    """An `Extractor` that gives another's regions in each of the `views` of a photo."""
+def extract_views(extractor: Extractor, views: Sequence[tuple[Image.Image, View]]) -> Iterator[Regions]:
+    """The regions of each view of a photo, in that view's own frame."""
+    for start in range(0, len(views), extractor.batch_size):
+        yield from extractor.extract([view.of(photo) for photo, view in views[start : start + extractor.batch_size]])
 
-    def __init__(self, extractor: Extractor, views: Callable[[Size], list[View]] = whole_and_strips) -> None:
-        self.extractor, self.views = extractor, views
+
+class Tiled:
+    """An `Extractor` that gives another's regions in the `whole_and_strips` of each photo."""
+
+    def __init__(self, extractor: Extractor) -> None:
+        self.extractor = extractor
 
     @property
     def batch_size(self) -> int:
@@ -90,11 +96,5 @@ class Tiled:
         return self.extractor.settings
 
     def extract(self, images: Sequence[Image.Image]) -> list[Regions]:
-        jobs = [(index, view) for index, image in enumerate(images) for view in self.views(image.size)]
-        found: list[list[Regions]] = [[] for _ in images]
-        for start in range(0, len(jobs), self.batch_size):
-            batch = jobs[start : start + self.batch_size]
-            extracted = self.extractor.extract([view.of(images[index]) for index, view in batch])
-            for (index, view), regions in zip(batch, extracted, strict=True):
-                found[index].append(view.placed(regions, images[index].size))
-        return list(map(joined, found))
+        found = extract_views(self.extractor, [(one, view) for one in images for view in whole_and_strips(one.size)])
+        return [joined([view.placed(next(found), one.size) for view in whole_and_strips(one.size)]) for one in images]

@@ -30,6 +30,7 @@ MOVED_CLASSES = {
 # A stored run or a user's own model file may be older than these keys. It then means what held before they existed.
 _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
     "candidates": {"descriptions": False, "colours": False},
+    "data": {"prompts": None},
     "compose": {"captions": 0, "absent": 0},
     "encoder": {"bf16": False},
     "model": {
@@ -48,6 +49,7 @@ _ONLY_IN_THE_DEFAULT_NETWORK = {"attention_layers": 0, "reads_caption": False, "
 def translated(values: dict[str, Any], typed: Collection[str] = ()) -> dict[str, Any]:
     """Where spellings disagree one of them wins, unless the user has just `typed` the one that would be lost."""
     values = copy.deepcopy(values)
+    values.setdefault("effort", "normal")
     for group, earlier in _BEFORE_THEY_EXISTED.items():
         values[group] = earlier | values.get(group, {})
     for part in (*SHORT_NAMES.values(), "loss"):

@@ -1,7 +1,8 @@
 """What a checkpoint says about its model, and how the model is rebuilt from it. Reading one runs no code from it."""
 
+import io
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from grounding.errors import GroundingError, check_format_version, first_line
-from grounding.io.files import user_path
+from grounding.io.files import user_path, write_whole
 from grounding.io.weight_files import SHIPPED, read_weights, write_weights
+from grounding.model.detection.lesson import Lesson
 from grounding.runs.migrations import FORMAT_VERSION, stored_settings
 from grounding.runs.parts import build_network
 from grounding.runs.settings import PARTS, Settings
@@ -45,6 +47,8 @@ class ModelCard(NamedTuple):
     Attributes:
         presence: whether it was trained with absent phrases.
         code: the digest of the code that trained it, as in provenance.json.
+        lessons: what it has learnt about classes.
+        chain_labels: its network was trained on a user's own labels, so it answers the labels that no lesson has.
     """
 
     settings: Settings
@@ -52,17 +56,30 @@ class ModelCard(NamedTuple):
     head_words: list[str]
     presence: bool = False
     code: str | None = None
+    lessons: Sequence[Lesson] = ()
+    chain_labels: bool = False
 
     def plain(self) -> dict[str, Any]:
         fields = self._asdict() | {"settings": self.settings.plain(), "sizes": self.sizes._asdict()}
-        return {"format_version": FORMAT_VERSION, **fields}
+        return {"format_version": FORMAT_VERSION, **fields, "lessons": [lesson.plain() for lesson in self.lessons]}
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any], source: Path) -> "ModelCard":
         settings = stored_settings(plain.get("settings"), plain.get("format_version"), f"The checkpoint {source}")
-        return cls(
-            settings, InputSizes(**plain["sizes"]), plain["head_words"], plain.get("presence", False), plain.get("code")
-        )
+        try:
+            lessons = list(map(Lesson.from_plain, plain.get("lessons", ())))
+            # Format version 2 did not record it, and its networks answered every label.
+            chain_labels = plain.get("chain_labels", settings.data.is_own)
+            fields = (plain["head_words"], plain.get("presence", False), plain.get("code"), lessons, chain_labels)
+            return cls(settings, InputSizes(**plain["sizes"]), *fields)
+        except (KeyError, TypeError, ValueError) as error:
+            raise GroundingError(f"The checkpoint {source} is damaged at {first_line(error)}. Restore it.") from None
+
+    def taught(self, lessons: Sequence[Lesson]) -> "ModelCard":
+        """With these lessons in place of what it knew of their classes."""
+        new = {name for lesson in lessons for name in lesson.classes}
+        earlier = [lesson.only([name for name in lesson.classes if name not in new]) for lesson in self.lessons]
+        return self._replace(lessons=[lesson for lesson in (*earlier, *lessons) if lesson.classes])
 
     def build(self, weights: Mapping[str, Tensor] | None = None) -> nn.Module:
         network = build_network(self.settings, self.sizes, self.presence)
@@ -145,11 +162,21 @@ def load_checkpoint(path: Path, trust: bool = False) -> Checkpoint:
     return checkpoint._replace(card=checkpoint.card._replace(settings=settings))
 
 
-def export_weights(checkpoint: Path, output: Path) -> None:
+def write_checkpoint(path: Path, checkpoint: Checkpoint, **more: Any) -> None:
+    """Without Lightning, and so with no optimiser."""
+    weights, content = {f"model.{name}": one for name, one in checkpoint.weights.items()}, io.BytesIO()
+    torch.save({"state_dict": weights, KEY: checkpoint.card.plain(), **more}, content)
+    write_whole(path, content.getvalue())
+
+
+def export_weights(checkpoint: Checkpoint, output: Path) -> None:
     """Write a model for sharing: its weights and its card, less the folders and accounts of whoever trained it."""
-    # Nothing is built here, so there is nothing to trust.
-    card, weights = load_checkpoint(checkpoint, trust=True)
-    settings = card.settings
+    if output.exists():
+        try:
+            load_checkpoint(output, trust=True)
+        except GroundingError:
+            raise GroundingError(f"{output} is not a model, and would be replaced. Choose another name.") from None
+    settings = checkpoint.card.settings.model_copy(deep=True)
     settings.cache_dir = settings.data.images = settings.data.splits = None
     settings.data.root = settings.data.root and "data"
     settings.regions.source = settings.regions.source and "features"
@@ -158,5 +185,9 @@ def export_weights(checkpoint: Path, output: Path) -> None:
         if (folder := Path(getattr(group, key))).is_absolute():
             setattr(group, key, folder.name)
     settings.logger = settings.logger.model_copy(update=dict.fromkeys(("entity", "name", "group", "tags", "id")))
-    settings.trainer = admitted(settings, False, checkpoint, ()).trainer
-    write_weights(output, "grounder", card.plain(), weights)
+    settings.trainer = admitted(settings, False, output, ()).trainer
+    card = checkpoint.card._replace(settings=settings)
+    if output.suffix == ".safetensors":
+        write_weights(output, "grounder", card.plain(), checkpoint.weights)
+    else:
+        write_checkpoint(output, checkpoint._replace(card=card))

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +37,12 @@ class RunFolder:
     def outcomes(self, split: str) -> Path:
         return self.path / f"{split}_outcomes.json"
 
+    def detections(self, split: str) -> Path:
+        return self.path / f"{split}_detections.json"
+
     def results_of(self, splits: Iterable[str]) -> list[Path]:
-        return [
-            path for one in splits for path in (self.predictions(one), self.predictions(one, "any"), self.outcomes(one))
-        ]
+        kinds = (self.predictions, partial(self.predictions, protocol="any"), self.outcomes, self.detections)
+        return [kind(split) for split in splits for kind in kinds]
 
     def has_report(self) -> bool:
         return is_report(self.report)

@@ -32,8 +32,8 @@ _COLLABORATORS = {
 }
 # Setting one of these for a class that does not take it is a mistake, and this is the likely remedy.
 _MUST_BE_TAKEN = {
-    "data.root": "add data=flickr30k, jsonl, mdetr or refcoco",
-    "data.name": "it needs data=mdetr or refcoco",
+    "data.root": "add data=flickr30k, jsonl, mdetr, refcoco, coco, yolo or voc",
+    "data.name": "it needs data=mdetr, refcoco or coco",
     "regions.source": "it needs regions=imported",
     "regions.keep": "it needs regions=owlvit",
     "regions.int8": "it needs regions=owlvit",
@@ -171,6 +171,10 @@ def build_targets(settings: Settings) -> TargetRule:
 
 def build_loss(settings: Settings) -> Loss:
     return _build(settings, "loss")
+
+
+def has_detector(settings: Settings) -> bool:
+    return _is_a(part_class(settings, "regions"), Detector)
 
 
 def trains(settings: Settings) -> bool:

@@ -17,7 +17,7 @@ from grounding.io.files import digest
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LIBRARIES = ("torch", "torchvision", "transformers", "pytorch-lightning", "hydra-core", "wandb", "numpy", "pillow")
 # These never touch a run's numbers.
-_BESIDE_THE_POINT = ("cli", "demo", "prediction")
+_BESIDE_THE_POINT = ("cli", "demo")
 
 
 def _git(*arguments: str) -> str | None:

@@ -42,10 +42,16 @@ class Data(Part):
     splits: str | None = None
     name: str | None = None
     scenes: dict[Literal["train", "val", "test"], PositiveInt] | None = None
+    prompts: dict[str, str] | None
     batch_size: PositiveInt
     batch_unit: Literal["images", "captions"]
     workers: NonNegativeInt
     unboxed_in_chain: bool
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is in a form that users bring their own annotations in."""
+        return self.format in ("jsonl", None)
 
 
 class Regions(Part):
@@ -174,6 +180,7 @@ class Settings(_Group):
     trainer: Trainer
     callbacks: dict[str, dict[str, Any] | None]
     protocol: Literal["merged", "any"]
+    effort: Literal["fast", "normal", "thorough"]
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     test: bool
     init: str | None

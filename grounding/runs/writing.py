@@ -110,6 +110,12 @@ def check_unused(folder: RunFolder, splits: Sequence[str]) -> None:
             raise GroundingError(f"{path} is not this run's, and would be replaced. Choose another output_dir.")
 
 
+def check_same_experiment(folder: RunFolder, stored: Settings, settings: Settings) -> None:
+    budget = [key for key in changed_keys(stored, settings) if key.startswith("trainer.max_")]
+    if changes := _fixed_changes(stored, settings) + budget:
+        raise GroundingError(f"{folder.path} was run with another {', '.join(changes)}. Choose another folder.")
+
+
 def check_resumable(folder: RunFolder, settings: Settings, last: Mapping[str, Any] | None) -> None:
     """`last` is the content of last.ckpt. It is the judge of what was trained, since config.yaml can be edited."""
     if folder.read_training_settings():

@@ -11,7 +11,7 @@ NUMERALS = frozenset("one two three four five six seven eight nine ten several m
 _OPENS_DESCRIPTION = frozenset(
     """in on at with without near nearest behind under underneath beneath beside next by above below over between from
     inside outside to towards toward against atop around that who whose which dressed closest farthest furthest
-    wearing holding carrying standing sitting seated lying walking running""".split()
+    wearing holding carrying seated""".split()
 )
 _NOUNS_IN_ING = frozenset(
     """building ring string king swing thing something clothing railing painting ceiling wedding earring awning wing
@@ -34,10 +34,17 @@ _BEFORE_A_PLACE = frozenset("on in at to of from toward towards into".split())
 # Beginning so, a phrase tells nobody apart.
 VAGUE = ("his", "her", "its", "their", "something", "other", "another")
 OWNING = ("in", "with", "wearing", "holding", "carrying", "dressed in", "on", "riding")
+_EVERY = frozenset("every each all".split())
+_SINGLES_OUT = re.compile(
+    r"\w*most|(larg|bigg|small|tall|short|near|clos|f[au]rth|high|low|old|young)(er|est)"
+    r"|first|second|third|last|top|bottom|upper|other"
+)
 # A clause that begins so says more of something earlier.
 PRONOUNS = frozenset("one both all each another".split())
 CONJUNCTION = "(?:and|or|&)"
 COMMAND = re.compile(r"(?:find|detect|locate|show|identify|segment|highlight|select) +(?=\w)", re.IGNORECASE)
+# A sentence in which the name of any thing can stand.
+NAMING = "the {} is here ."
 # A full stop after one of these ends no sentence.
 TITLES = ("St", "Mr", "Dr", "Mrs", "Ms", "Mt")
 
@@ -163,3 +170,23 @@ def plural(noun: str) -> str:
 
 def with_article(noun: str) -> str:
     return f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
+
+
+def names_a_class(phrase: str) -> bool:
+    """Whether a phrase that stands alone means every thing of a kind, and does not pick some out.
+
+    >>> [names_a_class(one) for one in ("dog", "every red ball", "a dog", "left dog", "tallest child", "dog on a mat")]
+    [True, True, False, False, False, False]
+    """
+    *before, _ = words_of(phrase) or [""]
+    picks = any(_PLACE.fullmatch(word) or _SINGLES_OUT.fullmatch(word) for word in before)
+    opens = before[:1] and before[0] in (DETERMINERS | NUMERALS) - _EVERY
+    return not (picks or opens or split_description(phrase)[1])
+
+
+def photo_of(label: str) -> str:
+    """The sentence that a detector knows a class best by."""
+    first, _, rest = label.partition(" ")
+    if rest and first.lower() in _EVERY:
+        return photo_of(rest)
+    return f"a photo of {label}" if rest and first.lower() in DETERMINERS else f"a photo of a {label}"

@@ -49,6 +49,10 @@ class Caption(NamedTuple):
     def boxed(self) -> list[Phrase]:
         return [phrase for phrase in self.phrases if phrase.boxes]
 
+    @property
+    def is_lone_phrase(self) -> bool:
+        return [self.words_of(phrase) for phrase in self.phrases] == [self.text.strip()]
+
     def words_of(self, phrase: Phrase) -> str:
         return self.text[phrase.span[0] : phrase.span[1]]
 

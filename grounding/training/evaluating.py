@@ -4,14 +4,15 @@ import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 from pytorch_lightning import Trainer
 
 from grounding.evaluation import tables
-from grounding.evaluation.analysis import analyse, outcomes
+from grounding.evaluation.analysis import analyse, outcomes, with_claims
 from grounding.evaluation.predictions import write_predictions
 from grounding.evaluation.recall import PROTOCOLS, Results
-from grounding.evaluation.results import boxed_answers
+from grounding.evaluation.results import AnsweredPhoto, boxed_answers
 from grounding.io.files import write_json
 from grounding.runs.checkpoint import Checkpoint
 from grounding.runs.folder import RunFolder
@@ -55,16 +56,21 @@ def score_splits(
         trainer.test(module, data.evaluation_loader(name), verbose=False)
         if not trainer.is_global_zero:
             continue
-        photos, answers = [one.photo for one in module.answered], boxed_answers(module.answered)
-        described = outcomes(photos, answers)
-        metrics[name], analyses[name] = module.results, analyse(described)
-        write_json(folder.outcomes(name), described)
-        for protocol in PROTOCOLS:
-            ranked = [answer.ranking.ranked(protocol) for answer in answers]
-            write_predictions(folder.predictions(name, protocol), photos, ranked)
-        shown = tables.all_of(metrics[name], analyses[name])
-        log.info("\nResults on %s, in percent\n\n%s", name, "\n\n".join(map(tables.as_text, shown)))
+        metrics[name], analyses[name] = module.results, write_results(folder, name, module.answered, module.results)
     if trainer.is_global_zero:
         writer.finish(metrics, analyses)
         log.info("\nSaved in %s", folder.path)
     return metrics
+
+
+def write_results(folder: RunFolder, split: str, answered: Sequence[AnsweredPhoto], results: Results) -> dict[str, Any]:
+    """Write a split's outcomes and predictions, print its tables, and give its analysis."""
+    photos, answers = [one.photo for one in answered], boxed_answers(answered)
+    analysis = analyse(described := outcomes(photos, answers))
+    write_json(folder.outcomes(split), with_claims(described, answered))
+    for protocol in PROTOCOLS:
+        ranked = [answer.ranking.ranked(protocol) for answer in answers]
+        write_predictions(folder.predictions(split, protocol), photos, ranked)
+    shown = tables.all_of(results, analysis)
+    log.info("\nResults on %s, in percent\n\n%s", split, "\n\n".join(map(tables.as_text, shown)))
+    return analysis

@@ -1,15 +1,12 @@
 """One training run from start to finish."""
 
 import logging
-import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Trainer
-from pytorch_lightning.loggers import CSVLogger, Logger
 
 from grounding.errors import GroundingError
 from grounding.evaluation.recall import Results
@@ -36,12 +33,13 @@ from grounding.training.callbacks.wandb_examples import LogExamples
 from grounding.training.datamodule import GroundingDataModule
 from grounding.training.evaluating import score_splits
 from grounding.training.module import GroundingModule
-from grounding.training.tracking import check_tracking, tracked
+from grounding.training.tracking import check_tracking, loggers_of, with_run_id
 from grounding.training.trainer import build_trainer, check_one_process, start_processes, stopping_together
 
 log = logging.getLogger(__name__)
 
 _CEILING_IMAGES = 250
+_FEWEST_TO_TELL = 30
 
 
 def train(
@@ -68,7 +66,7 @@ def train(
                 check_resumable(folder, settings, last)
             else:
                 check_unused(folder, ["val", *["test"] * settings.test])
-            settings.logger.id = settings.logger.id or uuid.uuid4().hex[:12]
+            settings = with_run_id(settings)
         processes = start_processes(trainer)
         # Each process reads the clock for itself, so they disagree about a default folder.
         folder, settings, resume = trainer.strategy.broadcast((folder, settings, resume))
@@ -88,7 +86,7 @@ def train(
         writer = writer or RunWriter(folder)
         writer.best_score = trainer.strategy.broadcast(writer.best_score)
 
-        with _loggers(settings, folder, trainer.is_global_zero) as loggers:
+        with loggers_of(settings, folder, trainer.is_global_zero) as loggers:
             trainer.loggers = loggers
             _fit(trainer, module, data, writer, progress, preemption)
             trainer.loggers = []
@@ -114,14 +112,19 @@ def _progress(last: dict[str, Any], earlier: Settings, settings: Settings) -> Pr
     return progress._replace(ended=progress.ended and not reopened)
 
 
-@contextmanager
-def _loggers(settings: Settings, folder: RunFolder, is_first: bool) -> Iterator[list[Logger]]:
-    table = CSVLogger(folder.path, name="logs")
-    if not is_first or settings.logger.mode == "disabled":
-        yield [table]
-        return
-    with tracked(settings, folder) as tracker:
-        yield [table, tracker]
+def _offer_the_start(
+    trainer: Trainer, module: GroundingModule, data: GroundingDataModule, keeper: KeepBestAndLast
+) -> None:
+    """Fine-tuning has to beat the weights that it began with, so the best checkpoint is never worse on val."""
+    # A user's callbacks, such as early stopping, are not to see a validation that is no part of the training.
+    callbacks, trainer.callbacks = trainer.callbacks, []  # type: ignore[has-type,attr-defined]
+    trainer.validate(module, data, verbose=False)
+    trainer.callbacks = callbacks  # type: ignore[attr-defined]
+    count, recall = module.results["phrases"], 100 * (module.val_score or 0)
+    log.info("Before training: val Recall@1 %.2f %s-box", recall, module.settings.protocol)
+    if count < _FEWEST_TO_TELL:
+        log.warning("Warning: val has %d phrases, which is too few to tell whether training helps.", count)
+    keeper.offer_as_best(trainer, module.val_score)
 
 
 def _fit(
@@ -150,6 +153,8 @@ def _fit(
         preemption.checkpoints = checkpoints
         trainer.callbacks.append(preemption)  # type: ignore[attr-defined]
     try:
+        if progress is None and data.start and settings.trainer.limit_val_batches:
+            _offer_the_start(trainer, module, data, checkpoints)
         trainer.fit(module, data, ckpt_path=folder.last if progress else None, weights_only=True)
     except SystemExit:
         # Lightning turns SIGTERM and Ctrl-C into silent exits, the first with status 0.

@@ -39,6 +39,8 @@ class GroundingModule(LightningModule):
         super().__init__()
         self.card, self.settings, self.model = card, card.settings, network
         self.targets, self.loss = parts.build_targets(card.settings), parts.build_loss(card.settings)
+        # Where the data has absent phrases, a batch with none would tip the balance. Where it has none, all teach.
+        self.sees_absence = True
         self.answered: list[AnsweredPhoto] = []
         self.results: Results = {}
         # The val Recall@1 of the weights as they are now, under the run's protocol.
@@ -60,6 +62,8 @@ class GroundingModule(LightningModule):
         else:
             prepare()
             card = ModelCard(settings, data.sizes, data.head_words, presence)
+        has_labels = settings.data.is_own and "train" in data.listings and data.listings["train"].lone_phrases > 0
+        card = card._replace(chain_labels=card.chain_labels or has_labels)
         torch.manual_seed(settings.seed)
         network = card.build()
         if start:
@@ -74,7 +78,9 @@ class GroundingModule(LightningModule):
         if start:
             # Only the parts that are new keep what they have just measured.
             take_weights(network, start.weights)
-        return cls(card, network)
+        module = cls(card, network)
+        module.sees_absence = presence
+        return module
 
     def transfer_batch_to_device(self, batch: LabelledBatch, device: torch.device, index: int) -> LabelledBatch:
         # Lightning passes `non_blocking` to bare tensors only.
@@ -113,7 +119,7 @@ class GroundingModule(LightningModule):
         for network in members_of(self.model):
             found = {} if targets is None else self.loss(batch, network(batch), gold, targets)
             terms = dict(found) if isinstance(found, Mapping) else {"total": found}
-            if (head := presence_head(network)) and item.absent.any():
+            if (head := presence_head(network)) and (item.absent.any() or not self.sees_absence):
                 terms["presence"] = presence_loss(head(item.batch), item.absent)
                 terms["total"] = terms.get("total", 0) + terms["presence"]
             each.append(terms)

@@ -5,12 +5,13 @@ import logging
 import os
 import re
 import shlex
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import wandb
-from pytorch_lightning.loggers import WandbLogger
+from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
 
 from grounding.errors import GroundingError, first_line
 from grounding.runs.folder import RunFolder
@@ -39,6 +40,23 @@ def check_tracking(settings: Settings) -> None:
 
 def _cannot_start(error: Exception) -> GroundingError:
     return GroundingError(f"W&B cannot start: {first_line(error)} Run `wandb login`, or set logger.mode=offline.")
+
+
+def with_run_id(settings: Settings) -> Settings:
+    settings = settings.model_copy(deep=True)
+    settings.logger.id = settings.logger.id or uuid.uuid4().hex[:12]
+    return settings
+
+
+@contextmanager
+def loggers_of(settings: Settings, folder: RunFolder, is_first: bool = True) -> Iterator[list[Logger]]:
+    """The CSV log, and in the first process W&B."""
+    table = CSVLogger(folder.path, name="logs")
+    if not is_first or settings.logger.mode == "disabled":
+        yield [table]
+        return
+    with tracked(settings, folder) as tracker:
+        yield [table, tracker]
 
 
 @contextmanager

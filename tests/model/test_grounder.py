@@ -101,9 +101,10 @@ def test_every_parameter_gets_a_finite_gradient(example, architecture, phrases):
     assert model.bert.network.training
     batch, gold = trainable(one)
     SoftLabelLoss(10, 1)(batch, model(batch), gold, SoftTargets()(gold.iou))["total"].backward()
-    assert [
-        name for name, value in model.named_parameters() if value.grad is None or not value.grad.isfinite().all()
-    ] == []
+    # With no edge, the paper's τ is never computed.
+    idle = "transitions." if (architecture, len(phrases)) == ("paper", 1) else "nothing"
+    gradients = {name: value.grad for name, value in model.named_parameters() if not name.startswith(idle)}
+    assert [name for name, one in gradients.items() if one is None or not one.isfinite().all()] == []
 
 
 def test_one_phrase_costs_the_plain_softmax_kl_and_the_label_rule_leaves_regression_alone(example):

@@ -192,7 +192,8 @@ def test_a_photo_is_encoded_once_until_it_changes_and_every_cache_is_bounded(run
     assert predictor.predict(path, "[shape 39]") != before[-1] and len(calls) == 2
     for number in range(40):
         predictor.predict(Image.new("RGB", (20 + number, 20)), "[shape]")
-    assert max(len(value) for value in vars(predictor).values() if isinstance(value, Mapping)) == 16
+    owners = (predictor, predictor._photos, predictor._answers)
+    assert max(len(value) for one in owners for value in vars(one).values() if isinstance(value, Mapping)) == 16
 
 
 def test_a_picture_has_glyphs_for_european_text_and_no_box_for_what_is_absent(scene):

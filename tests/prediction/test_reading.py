@@ -57,6 +57,11 @@ def test_a_list_gives_a_chain_for_each_label(read, form, labels):
         ("stop sign, frying pan", ["stop sign", "frying pan"]),
         ("cat, black and white dog", ["cat", "black and white dog"]),
         ("U.S. flag, dog", ["U.S. flag", "dog"]),
+        ("with helmet, without helmet", ["with helmet", "without helmet"]),
+        ("car, 30, 50, stop", ["car", "30", "50", "stop"]),
+        ("A pillar, B pillar", ["A pillar", "B pillar"]),
+        ("salt and pepper shaker, cup", ["salt and pepper shaker", "cup"]),
+        ("red running shoes, a wooden walking stick", ["red running shoes", "a wooden walking stick"]),
     ],
 )
 def test_a_label_stays_whole(read, typed, labels):
@@ -85,8 +90,13 @@ def test_commas_do_not_make_a_sentence_a_list(read, typed):
     [
         ("collar", ["collar"]),
         ("Sky.", ["Sky"]),
-        ("guitar person hat", ["guitar", "person", "hat"]),
         ("tennis ball", ["tennis ball"]),
+        ("red running shoes", ["red running shoes"]),
+        ("blue folding chair", ["blue folding chair"]),
+        ("traffic light pole", ["traffic light pole"]),
+        ("right most banana", ["right most banana"]),
+        ("left dog", ["left dog"]),
+        ("man riding horse", ["man", "horse"]),
         ("black and white dog", ["black and white dog"]),
         ("A woman walks past a shopping center", ["A woman", "a shopping center"]),
         ("A man hangs the picture", ["A man", "the picture"]),
@@ -117,8 +127,8 @@ def test_a_sentence_or_a_request_is_one_chain_of_its_things(read, typed, phrases
 def test_other_scripts_and_unparted_labels_get_a_warning(read):
     with pytest.warns(UserWarning, match="English"):
         read("一只狗在草地上")
-    with pytest.warns(UserWarning, match="write: old, stone, wall"):
-        read_typed("old stone wall", lambda texts: [[(0, 14)]])
+    with pytest.warns(UserWarning, match="write: traffic, light, pole"):
+        read("traffic light pole")
     with warnings.catch_warnings(action="error"):
         read("Łukasz's café, 5 € — año")
 

@@ -8,6 +8,7 @@ from pytorch_lightning import Callback, Trainer
 
 import grounding
 from grounding import Predictor
+from grounding.model import PaperLoss
 from grounding.runs.checkpoint import load_checkpoint
 from grounding.runs.folder import RunFolder
 from grounding.training import GroundingDataModule, GroundingModule, compose_settings
@@ -187,6 +188,35 @@ def test_init_starts_from_a_checkpoints_model_and_weights(run, cache, scenes, tm
     assert (card.settings.model.width, card.settings.regions.kind, card.settings.model.dropout) == (16, "shapes", 0.1)
     torch.testing.assert_close(weights, load_checkpoint(best).weights)
     assert "does not fit" in refusal("train", *still, f"init={best}", "model.width=32", f"output_dir={tmp_path}/wide")
+
+
+def test_fine_tuning_that_only_does_harm_keeps_the_weights_that_it_began_with(run, tiny, tmp_path):
+    best = run / "checkpoints/best.ckpt"
+    said = command(
+        "train",
+        *tiny,
+        f"init={best}",
+        "loss._target_=tests.training.test_lightning.Harmful",
+        "optimizer.lr=0.1",
+        f"output_dir={tmp_path}",
+    )
+    assert "Before training" in said and "best so far" not in said
+    torch.testing.assert_close(
+        load_checkpoint(tmp_path / "checkpoints/best.ckpt", trust=True).weights, load_checkpoint(best).weights
+    )
+
+
+class Harmful(PaperLoss):
+    def __call__(self, *arguments):
+        return {"total": -super().__call__(*arguments)["total"]}
+
+
+def test_with_no_absent_phrase_presence_can_still_rise(tiny):
+    module, data = ready(*tiny)
+    logit, module.sees_absence = torch.tensor([-2.0, 3.0], requires_grad=True), False
+    module.model.presence = lambda batch: logit.repeat(len(batch.captions) // 2)
+    module.losses(next(iter(data.train_dataloader())))["total"].backward()
+    assert logit.grad[0] < 0 == logit.grad[1]
 
 
 def test_absent_phrases_teach_presence(tiny, tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """The Flickr30k Entities reader."""
 
 import io
-import math
 import re
 import unicodedata
 import zipfile
@@ -9,14 +8,15 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from xml.etree import ElementTree
 
 from grounding.data.readers.base import IMAGE_FOLDER, FolderReader
 from grounding.errors import GroundingError, listed
 from grounding.io import limits
 from grounding.io.files import digest, numbered_lines, stamp
 from grounding.io.images import image_id
+from grounding.io.xml import number_in, parse_xml
 from grounding.structures.boxes import Box
 from grounding.structures.records import Caption, Photo, Phrase, type_names
 
@@ -83,20 +83,7 @@ def _parse_sentences(content: bytes, boxes: Mapping[str, Sequence[Box]], source:
 def parse_annotation(content: bytes, source: str) -> tuple[float, float, dict[str, list[Box]]]:
     """The width, the height, and each chain's boxes."""
     remedy = "Mend the file, or take it again from annotations.zip."
-
-    def number(parent: ElementTree.Element, tag: str) -> float:
-        text = parent.findtext(tag)
-        try:
-            if math.isfinite(value := float(text or "")):
-                return value
-        except ValueError:
-            pass
-        raise GroundingError(f"{source}: <{tag}> must be a number, got {text!r}. {remedy}")
-
-    try:
-        root = ElementTree.fromstring(content.lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise GroundingError(f"{source} is not valid XML: {error}. {remedy}") from None
+    root, number = parse_xml(content, source, remedy), partial(number_in, source=source, remedy=remedy)
     width, height = number(root, "size/width"), number(root, "size/height")
     if min(width, height) <= 0:
         raise GroundingError(f"{source} gives the size {width:g} x {height:g}. {remedy}")

@@ -61,16 +61,18 @@ class JsonLines(FolderReader):
         collector = PhotoCollector()
         for place, line in json_lines(self.file(split), _Line):
             file = line.image.strip().replace("\\", "/")
+            # y.jpg and y.png are two photos, so the second keeps its suffix.
+            name = file if (first := collector.known.get(image_id(file))) and first.file != file else image_id(file)
             if line.width and line.height:
                 size = (line.width, line.height)
-            elif known := collector.known.get(image_id(file)):
+            elif known := collector.known.get(name):
                 size = (known.width, known.height)
             else:
                 size = self._size(self.images / file, place)
             phrases = [
                 Phrase(one.span, one.boxes, type_names(one.types or ()), bool(one.absent)) for one in line.phrases
             ]
-            collector.add(Photo(image_id(file), file, *size, ()), line.caption, phrases, place)
+            collector.add(Photo(name, file, *size, ()), line.caption, phrases, place)
         return collector.photos()
 
     def _size(self, path: Path, place: str) -> tuple[float, float]:

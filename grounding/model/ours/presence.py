@@ -55,7 +55,8 @@ class PresenceHead(nn.Module):
 
 def presence_loss(logits: Tensor, absent: Tensor) -> Tensor:
     """Present and absent phrases weigh the same, however many of each there are, so 0.5 means even evidence."""
+    # With nothing absent to hold it back, a phrase is raised until it is present and no further.
+    logits = logits if absent.any() else logits.clamp_max(1)
     errors = nn.functional.binary_cross_entropy_with_logits(logits, (~absent).float(), reduction="none")
     present_mean, absent_mean = ((errors * own).sum() / own.sum().clamp_min(1) for own in (~absent, absent))
-    # A batch of one kind alone would teach only that kind's answer.
-    return (present_mean + absent_mean) / 2 * absent.any()
+    return (present_mean + absent_mean) / 2

@@ -1,0 +1,1 @@
+"""Labels: a score for each region and class, with no chain."""

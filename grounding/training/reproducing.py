@@ -1,0 +1,76 @@
+"""The paper's experiments: which runs they need, and running those that are not done."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from grounding.data.collating import match_gold
+from grounding.evaluation.paper_table import CONTEXTS, MODELS, SMOOTHED, paper_table
+from grounding.io.files import BusyError, exclusively, write_whole
+from grounding.runs.checkpoint import load_checkpoint
+from grounding.runs.configuration import compose_settings
+from grounding.runs.folder import RunFolder
+from grounding.runs.writing import check_same_experiment
+from grounding.structures.boxes import HIT_IOU
+from grounding.training.datamodule import GroundingDataModule
+from grounding.training.evaluating import evaluate
+from grounding.training.fitting import train
+
+log = logging.getLogger(__name__)
+
+
+def reproduce(output: Path, overrides: Sequence[str], seeds: int, context_seeds: int) -> None:
+    """Each seed's runs come before the next seed's. The last process to finish writes the table."""
+    plan = [(name, seed) for seed in range(seeds) for name in MODELS]
+    plan = sorted(plan + [(name, seed) for seed in range(context_seeds) for name in CONTEXTS], key=lambda job: job[1])
+    for name, seed in plan:
+        variant = (MODELS | CONTEXTS)[name].split()
+        model = [] if any(one.startswith("model=") for one in overrides) else ["model=paper_small"]
+        settings = compose_settings(*model, *overrides, *variant, f"seed={seed}")
+        try:
+            with exclusively(output / "claims" / f"{name}-{seed}"):
+                folder = RunFolder(output / name / str(seed))
+                if folder.config.exists():
+                    stored = folder.read_settings()
+                    settings.logger.id = stored.logger.id
+                    check_same_experiment(folder, stored, settings)
+                if not folder.metrics.exists():
+                    log.info("\n%s, seed %d", name, seed)
+                    train(settings, folder.path, resume=folder.config.exists())
+        except BusyError:
+            log.info("%s, seed %d, is with another process.", name, seed)
+
+    runs = {name: [output / name / str(seed) for own, seed in plan if own == name] for name, _ in plan}
+    if not all(RunFolder(path).metrics.exists() for paths in runs.values() for path in paths):
+        return
+    data = GroundingDataModule(settings)
+    data.prepare()
+    for split in data.names[1:]:
+        smoothed = [
+            _smoothed(RunFolder(path), split, output / SMOOTHED / f"{path.name}-{split}") for path in runs["SL-CCRF"]
+        ]
+        for style, suffix in (("markdown", "md"), ("latex", "tex")):
+            table = paper_table(runs | {SMOOTHED: smoothed}, split, _hit_counts(data, split), style)
+            write_whole(output / f"{split}_table.{suffix}", table + "\n")
+        log.info("Wrote %s and .tex", output / f"{split}_table.md")
+
+
+def _smoothed(run: RunFolder, split: str, output: Path) -> Path:
+    if not RunFolder(output).metrics.exists():
+        # Its settings were typed to this very command.
+        checkpoint = load_checkpoint(run.best, trust=True)
+        settings = checkpoint.card.settings.model_copy(deep=True)
+        settings.model.decoder = "smoothing"
+        evaluate(checkpoint, settings, split, output)
+    return output
+
+
+def _hit_counts(data: GroundingDataModule, split: str) -> dict[str, np.ndarray]:
+    """By image id, how many candidates hit each phrase's merged box."""
+    counts = {}
+    for photo, _, _, candidates in map(data.splits[split].__getitem__, range(len(data.splits[split]))):
+        hits = (match_gold([photo], candidates, "merged").iou >= HIT_IOU).sum(1)
+        counts[photo.id] = hits.numpy()[[bool(phrase.boxes) for phrase in photo.phrases]]
+    return counts

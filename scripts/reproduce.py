@@ -1,0 +1,4 @@
+from grounding.cli.reproduce import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,181 @@
+"""COCO, YOLO and VOC, in the layouts that their tools write."""
+
+import json
+
+import pytest
+from PIL import Image
+
+from grounding import GroundingError
+from grounding.data.class_lists import read_classes
+from grounding.data.readers import Coco, Voc, Yolo
+
+BOX = (20, 10, 60, 50)
+ROW = "1 0.2 0.3 0.2 0.4\n"
+
+
+def write(root, files):
+    for name, content in files.items():
+        (path := root / name).parent.mkdir(parents=True, exist_ok=True)
+        if content is None:
+            Image.new("RGB", (200, 100)).save(path)
+        else:
+            path.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+    return root
+
+
+def coco(file="a.jpg", **changes):
+    return {
+        "images": [{"id": 5, "file_name": file, "width": 200, "height": 100}],
+        "annotations": [{"id": 0, "image_id": 5, "category_id": 7, "bbox": [20, 10, 40, 40]}],
+        "categories": [{"id": 3, "name": "Cat"}, {"id": 7, "name": "Dog"}],
+    } | changes
+
+
+def voc(name="Dog", more="", size="<size><width>200</width><height>100</height></size>"):
+    corners = "".join(f"<{tag}>{x}</{tag}>" for tag, x in zip(("xmin", "ymin", "xmax", "ymax"), BOX, strict=True))
+    return f"<annotation>{size}<object><name>{name}</name>{more}<bndbox>{corners}</bndbox></object></annotation>"
+
+
+NAMES = "names: [Cat, Dog]\n"
+LAYOUTS = {
+    "COCO's own": (
+        Coco,
+        "val",
+        {"annotations/instances_val2017.json": coco(), "annotations/captions_val2017.json": {}, "val2017/a.jpg": None},
+    ),
+    "Roboflow's COCO": (Coco, "val", {"valid/_annotations.coco.json": coco(), "valid/a.jpg": None}),
+    "CVAT's COCO": (Coco, "train", {"annotations/instances_default.json": coco(), "images/default/a.jpg": None}),
+    "Label Studio's COCO": (
+        Coco,
+        "train",
+        {"result.json": coco("..\\\\upload\\\\a.jpg"), "images/a.jpg": None, "notes.json": {}},
+    ),
+    "Roboflow's YOLO": (
+        Yolo,
+        "val",
+        {
+            "data.yaml": f"train: ../train/images\nval: ../valid/images\ntest: ../test/images\n{NAMES}",
+            "train/images/b.jpg": None,
+            "valid/images/a.jpg": None,
+            "valid/labels/a.txt": ROW,
+        },
+    ),
+    "Ultralytics' YOLO": (
+        Yolo,
+        "train",
+        {
+            "set.yaml": "path: ../datasets/set\ntrain: images/train\nnames:\n  1: Dog\n  0: Cat",
+            "images/train/a.jpg": None,
+            "labels/train/a.txt": ROW,
+        },
+    ),
+    "a list of photos": (
+        Yolo,
+        "train",
+        {
+            "data.yaml": f"train: train.txt\n{NAMES}",
+            "train.txt": "./images/a.jpg\r\n",
+            "images/a.jpg": None,
+            "labels/a.txt": ROW,
+        },
+    ),
+    "Label Studio's YOLO": (
+        Yolo,
+        "train",
+        {
+            "classes.txt": "\ufeffCat\r\nDog\r\n\r\n",
+            "images/a.jpg": None,
+            "labels/a.txt": ROW.replace("\n", " 0.9\r\n"),
+        },
+    ),
+    "Darknet": (
+        Yolo,
+        "train",
+        {
+            "obj.names": "Cat\nDog",
+            "train.txt": "data/obj_train_data/a.jpg",
+            "obj_train_data/a.jpg": None,
+            "obj_train_data/a.txt": ROW,
+        },
+    ),
+    "a polygon": (Yolo, "train", {"classes.txt": "Cat\nDog", "a.png": None, "a.txt": "1 0.1 0.1 0.3 0.2 0.2 0.5"}),
+    "VOC's own": (
+        Voc,
+        "val",
+        {
+            "VOCdevkit/VOC2007/Annotations/a.xml": voc(),
+            "VOCdevkit/VOC2007/JPEGImages/a.jpg": None,
+            "VOCdevkit/VOC2007/ImageSets/Main/val.txt": "a\n",
+        },
+    ),
+    "Roboflow's VOC": (Voc, "val", {"valid/a.xml": voc(), "valid/a.jpg": None}),
+    "LabelImg's VOC": (Voc, "train", {"a.xml": voc(size=""), "a.jpg": None}),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_box(tmp_path, layout):
+    kind, split, files = LAYOUTS[layout]
+    reader = kind(write(tmp_path, files))
+    (photo,) = reader.labelled(split)
+    assert (reader.images / photo.file).is_file() and (photo.width, photo.height) == (200, 100)
+    assert [(thing.label, thing.box) for thing in photo.things] == [("Dog", pytest.approx(BOX))]
+    assert list(reader.classes) == ["Cat", "Dog"][kind is Voc :]
+    assert not reader.has("test") and reader.has("val") == (split == "val")
+
+
+def test_cocos_stand_in_category_repeated_names_and_crowds(tmp_path):
+    categories = [{"id": 0, "name": "pets", "supercategory": "none"}]
+    categories += [
+        {"id": number, "name": name, "supercategory": "pets"} for number, name in ((7, "Dog"), (8, "Dog"), (9, "Cat"))
+    ]
+    crowd = {"image_id": 5, "category_id": 8, "bbox": [0, 0, 90, 90], "iscrowd": 1, "area": 12}
+    content = coco(categories=categories, annotations=[*coco()["annotations"], crowd])
+    reader = Coco(write(tmp_path, {"train.json": content, "a.jpg": None}))
+    assert list(reader.classes) == ["Dog", "Cat"]
+    assert reader.labelled("train")[0].things == (("Dog", BOX, False, None), ("Dog", (0, 0, 90, 90), True, 12))
+
+
+def test_a_photo_with_no_label_file_is_background_and_a_stray_label_file_is_named(tmp_path, caplog):
+    files = {
+        "classes.txt": "Cat\nDog",
+        "images/a.jpg": None,
+        "images/b.jpg": None,
+        "labels/a.txt": ROW,
+        "labels/c.txt": ROW,
+    }
+    assert [len(photo.things) for photo in Yolo(write(tmp_path, files)).labelled("train")] == [1, 0]
+    assert "c.txt" in caplog.text and "b.jpg" in caplog.text
+
+
+def test_a_difficult_thing_is_ignored_and_a_part_is_no_thing(tmp_path):
+    more = "<difficult>1</difficult><part><name>head</name><bndbox><xmin>1</xmin></bndbox></part>"
+    reader = Voc(write(tmp_path, {"a.xml": voc(more=more), "a.jpg": None}))
+    assert reader.labelled("train")[0].things == (("Dog", BOX, True, None),)
+
+
+@pytest.mark.parametrize(
+    ("kind", "files", "message"),
+    [
+        (Yolo, {"a.txt": "2 0.5 0.5 0.1 0.1"}, r"a\.txt, line 1 has class 2"),
+        (Yolo, {"a.txt": "1 40 30 40 40"}, "fractions of the photo"),
+        (Yolo, {"a.txt": "1 0,5 0,5 0,1 0,1"}, "must be numbers"),
+        (Yolo, {"a.txt": "1 0.5 0.5"}, "width and height"),
+        (Yolo, {"data.yaml": f"train: gone\n{NAMES}"}, "gone, which is not in"),
+        (Coco, {"train.json": coco("gone.jpg")}, r"gone\.jpg.*data\.images"),
+        (Coco, {"train.json": coco(categories=[])}, "category 7"),
+        (Coco, {"train2014.json": coco(), "train2017.json": coco()}, r"data\.name"),
+        (Coco, {"val.json": coco()}, "no train split.*It has val"),
+        (Voc, {"a.xml": voc().replace(">60<", ">6<")}, "ends before it begins"),
+        (Voc, {"a.xml": voc(name="")}, "no <name>"),
+    ],
+)
+def test_what_cannot_be_read_is_named(tmp_path, kind, files, message):
+    with pytest.raises(GroundingError, match=message):
+        kind(write(tmp_path, {"classes.txt": "Cat\nDog", "a.jpg": None} | files)).labelled("train")
+
+
+def test_a_list_of_classes_keeps_its_order_its_spelling_and_its_prompts(tmp_path):
+    write(tmp_path, {"a.yaml": "names: [no, 01, RBC]\nprompts:\n  RBC: red blood cell", "a.json": coco()})
+    assert read_classes(tmp_path / "a.yaml") == {"no": "no", "01": "01", "RBC": "red blood cell"}
+    assert list(read_classes(tmp_path / "a.json")) == ["Cat", "Dog"]
