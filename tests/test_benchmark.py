@@ -4,8 +4,10 @@ import pytest
 import torch
 
 from benchmarks import baselines, scale
+from benchmarks.page import gestures
 from grounding.crf import ChainCRF, soft_label_loss
 from grounding.data.scenes import write_scenes
+from grounding.demo.documents import Mark
 from grounding.regions.owl import Owl
 from grounding.runs.folder import RunFolder
 from tests.support import command, own_data, read_json
@@ -31,3 +33,11 @@ def test_the_random_cache_trains_with_nothing_left_to_extract(tmp_path, monkeypa
     assert {path.stat().st_size for path in (tmp_path / "random/regions").glob("*/*.safetensors")} == {
         entry.stat().st_size
     }
+
+
+def test_the_simulated_user_pays_for_each_kind_of_mistake():
+    one, two, three = (Mark(label=label, box=(20 * label, 0, 20 * label + 10, 10)) for label in (1, 2, 3))
+    assert gestures([one, two], [two, one], 0.5) == 0
+    assert gestures([], [one, two, three], 0.5) == 3 + 2
+    assert gestures([one, one, three], [one], 0.5) == 2
+    assert gestures([one.model_copy(update={"label": 2})], [one], 0.5) == 2

@@ -12,7 +12,7 @@ OWNERS = {
     "omegaconf": ("cli", "runs"),
     "pytorch_lightning": ("training",),
     "wandb": ("training",),
-    "gradio": ("demo",),
+    "fastapi": ("demo",),
 }
 
 
@@ -45,7 +45,7 @@ def test_help_and_scoring_leave_the_heavy_libraries_alone(run, scenes):
         "import contextlib, importlib, sys\n"
         f"for sys.argv in {[*helped, scored]}:\n"
         "    with contextlib.suppress(SystemExit): importlib.import_module('grounding.cli.' + sys.argv[0]).main()\n"
-        "print(sorted({'transformers', 'pytorch_lightning', 'wandb', 'gradio'} & sys.modules.keys()))",
+        "print(sorted({'transformers', 'pytorch_lightning', 'wandb', 'fastapi'} & sys.modules.keys()))",
     )
     assert "Results on val" in result.stdout and "per_phrase" in result.stdout, result.stderr
     assert result.stdout.splitlines()[-1] == "[]"

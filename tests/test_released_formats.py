@@ -8,7 +8,8 @@ import torch
 import yaml
 
 from grounding import Predictor
-from grounding.demo.workspace import Workspace
+from grounding.demo.exporting import LABEL_FILES, Snapshot
+from grounding.demo.workspace import opened
 from grounding.model.ours.chunker import Chunker, encode_words
 from grounding.model.text import TextEncoder
 from grounding.regions.extraction import extract_missing, locate_images
@@ -93,9 +94,19 @@ def test_every_key_of_a_stored_run_is_still_an_override(stored):
     assert found["regions._target_"].endswith("ShapeExtractor")
 
 
-def test_the_pages_folder_opens_and_gives_the_labels_that_it_gave(tmp_path):
-    workspace = Workspace(shutil.copytree(REPOSITORY / "tests/fixtures/version-2/labels", tmp_path / "labels"))
-    before = [path.read_text() for path in workspace.label_files]
-    assert workspace.question("val-0.jpg").pins == {0: (1, 2, 30, 40), 1: None}
-    workspace.set_saved("val-0.jpg", True)
-    assert [path.read_text() for path in workspace.label_files] == before
+@pytest.mark.parametrize(
+    "kept", sorted(REPOSITORY.glob("tests/fixtures/*/labels")), ids=lambda folder: folder.parent.name
+)
+def test_the_pages_folder_opens_and_gives_the_labels_that_it_gave(kept, tmp_path):
+    def labels(folder):
+        coco = read_json(folder / "coco.json")
+        boxes = [(one["image_id"], one["category_id"], one["bbox"]) for one in coco["annotations"]]
+        return coco["images"], coco["categories"], boxes, [(folder / name).read_text() for name in LABEL_FILES[1:]]
+
+    folder = shutil.copytree(kept, tmp_path / "labels")
+    for _ in range(2):
+        with opened(folder) as project:
+            (sentence,) = project.confirmed()[0].confirmed.sentences
+            assert sentence.pins == {0: (1, 2, 30, 40), 1: None}
+            Snapshot(project).write_label_files()
+        assert labels(folder) == labels(kept)

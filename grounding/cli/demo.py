@@ -1,8 +1,8 @@
-"""Serve a page on this machine where you ground your photos, correct the boxes, and save them as labels."""
+"""Serve a page on this machine where you label your photos, and the model learns from each one."""
 
 import argparse
 import importlib.util
-import os
+import logging
 import sys
 
 from grounding.cli.console import console
@@ -10,12 +10,17 @@ from grounding.cli.model_flags import add_model_flags, predictor_for
 from grounding.errors import GroundingError
 from grounding.io.files import user_path
 
+log = logging.getLogger(__name__)
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "photos", nargs="?", type=user_path, help="a folder of photos, or a COCO, YOLO or VOC set, to import"
+    )
     parser.add_argument("--port", type=int, default=7860)
     parser.add_argument(
-        "--folder", type=user_path, default="labels", help="where photos and answers are kept (default: labels)"
+        "--folder", type=user_path, default="labels", help="where the project is kept (default: labels)"
     )
     add_model_flags(parser)
     arguments = parser.parse_args()
@@ -23,12 +28,15 @@ def main() -> None:
         parser.error("--port must be from 1 to 65535")
 
     with console(sys.stdout):
-        if importlib.util.find_spec("gradio") is None:
+        if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
             raise GroundingError('The page needs an extra: pip install ".[demo]"')
-        # Gradio reads this when it is imported.
-        os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-        from grounding.demo.page import serve
-        from grounding.demo.workspace import opened
+        from grounding.demo.assistant import Assistant
+        from grounding.demo.server import listening, serve
+        from grounding.demo.workspace import Workspace, opened
 
-        with opened(arguments.folder) as workspace:
-            serve(workspace, predictor_for(arguments), arguments.port)
+        with listening(arguments.port) as listener, opened(arguments.folder) as project:
+            predictor = predictor_for(arguments, cache_dir=arguments.folder / ".cache")
+            workspace = Workspace(project, Assistant(project, predictor))
+            if arguments.photos:
+                log.info("%s", workspace.bring_in(arguments.photos))
+            serve(workspace, listener)

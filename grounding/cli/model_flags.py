@@ -1,6 +1,7 @@
 """The flags that choose a model, for the commands that predict."""
 
 import argparse
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -17,8 +18,8 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     model.add_argument("--detector", help="a local folder for OWL-ViT")
 
 
-def predictor_for(arguments: argparse.Namespace) -> "Predictor":
+def predictor_for(arguments: argparse.Namespace, cache_dir: Path | None = None) -> "Predictor":
     from grounding.prediction.predictor import Predictor
 
     options = {name: getattr(arguments, name) for name in ("chunker", "encoder", "detector", "trust", "effort")}
-    return Predictor(arguments.checkpoint, **options)
+    return Predictor(arguments.checkpoint, cache_dir=cache_dir, **options)

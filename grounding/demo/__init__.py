@@ -1,1 +1,1 @@
-"""The page on which people ground their own photos and correct the boxes."""
+"""The page on which people label their own photos, while the model learns from them."""

@@ -69,15 +69,16 @@ class TensorFolder:
                 return load(content)
         raise DamagedEntryError(f"{self.path(key)} is damaged. Delete it and run again.")
 
-    def read_or_make(self, key: str, make: Callable[[], Tensors]) -> Tensors:
-        """An entry, made again if it is damaged or gone."""
+    def read_or_make(self, key: str, make: Callable[[], Tensors], expected: bool = True) -> Tensors:
+        """An entry, made again if it is damaged or gone. That gets a warning if it was `expected` to be there."""
         try:
             return self.read(key)
         except (DamagedEntryError, FileNotFoundError):
             if get_worker_info():
                 # CUDA cannot start in a forked worker, so the loader asks again in the main process.
                 raise DamagedEntryError(f"{self.path(key)} is damaged or gone.") from None
-            log.warning("%s is damaged or gone, so it is made again.", self.path(key))
+            if expected:
+                log.warning("%s is damaged or gone, so it is made again.", self.path(key))
         tensors = make()
         # A cache that cannot be written still serves this run.
         with contextlib.suppress(GroundingError):

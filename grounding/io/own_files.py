@@ -23,14 +23,20 @@ class OwnFiles:
     def _entry(self, path: Path, checksum: str) -> tuple[str, str]:
         return path.relative_to(self.folder).as_posix(), checksum[:32]
 
+    def _entry_now(self, path: Path) -> tuple[str, str]:
+        with path.open("rb") as file:
+            return self._entry(path, hashlib.file_digest(file, "sha256").hexdigest())
+
+    def adopt(self, path: Path) -> None:
+        """For a file that an earlier release is known to have written."""
+        append_record(self.folder / LEDGER, self._entry_now(path))
+
     def is_ours(self, path: Path) -> bool:
         if not self._written and not (self.folder / LEDGER).is_file():
             return False
         if path.is_symlink() or not path.is_file():
             return False
-        with path.open("rb") as file:
-            entry = self._entry(path, hashlib.file_digest(file, "sha256").hexdigest())
-        if entry not in self._written:
+        if (entry := self._entry_now(path)) not in self._written:
             # Another shard may have written it since.
             self._written = self._read()
         return entry in self._written

@@ -1,20 +1,32 @@
 """Why each phrase got its box: the numbers, and a picture of them."""
 
 import io
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from PIL import Image
 from torch import Tensor
 
 from grounding.model.ours.explaining import Contender, contenders
 from grounding.model.ours.ranking import Reasons
-from grounding.prediction.answers import GroundedPhrase
+from grounding.prediction.answers import PRESENT, GroundedPhrase
 from grounding.prediction.picture import COLOURS
 from grounding.structures.boxes import HIT_IOU, Box, in_pixels, iou
 
-_COLUMNS = {"emission": "ε", "from_previous": "τ before", "to_next": "τ after", "marginal": "p", "target": "q"}
+_COLUMNS = {
+    "probability": "probability",
+    "emission": "ε",
+    "from_previous": "τ before",
+    "to_next": "τ after",
+    "target": "q",
+}
+_LEGEND = (
+    "Solid box: the answer. Dashed: other places.   ε: how well a box fits the phrase's own words.   "
+    "τ: how well it fits the box of the phrase before or after.   q: its share of the training target."
+)
 _MOST_ROWS = 12
 
 
@@ -46,10 +58,37 @@ class ExplainedPhrase:
     changed_by_chain: bool
     contenders: list[Contender]
 
+    @property
+    def summary(self) -> str:
+        """Why the phrase has its box, in one plain sentence."""
+        text, chance = f"“{_short(self)}”", f"{self.phrase.probability:.0%}"
+        if self.phrase.present == 0 or (
+            self.phrase.present == self.phrase.probability == 1 and not self.phrase.alternatives
+        ):
+            return f"{text} is {'here' if self.phrase.present else 'left out'} because you said so."
+        if self.phrase.present < PRESENT:
+            return f"{text} is probably not in the photo: the chance that it is there is {self.phrase.present:.0%}."
+        if self.changed_by_chain:
+            return f"{text} alone would fit another box better, but this one suits the phrases beside it ({chance})."
+        return f"{text} is here because this box fits its words best ({chance})."
+
+    def shown(self) -> list[dict[str, Any]]:
+        """One contender for each place, with the `probability` of all the near-duplicates there."""
+        boxes, rows, taken = torch.tensor(self.candidates), [], torch.zeros(len(self.candidates), dtype=torch.bool)
+        for one in self.contenders:
+            if not taken[one.column]:
+                own = (iou(boxes[[one.column]], boxes)[0] >= HIT_IOU) & ~taken
+                probability = self.phrase.probability if one.decoded else float(self.marginals[own].sum())
+                target = None if self.targets is None else float(self.targets[own].sum())
+                rows.append(one._asdict() | {"probability": probability, "target": target})
+                taken |= own
+        return rows
+
     def as_json(self) -> dict[str, Any]:
         """A pin forbids the other candidates, whose ε of -inf becomes null."""
         fields = {name: value.tolist() if isinstance(value, Tensor) else value for name, value in vars(self).items()}
         return fields | {
+            "summary": self.summary,
             "phrase": self.phrase.as_json(),
             "emissions": [value if value > -float("inf") else None for value in fields["emissions"]],
             "contenders": [one._asdict() for one in self.contenders],
@@ -109,6 +148,7 @@ class Explanation:
             _draw_scores(table, phrase)
             if phrase.previous is not None:
                 _draw_transitions(pairs, self.phrases[phrase.previous], phrase)
+        figure.supxlabel(_LEGEND, size=8)
         content = io.BytesIO()
         figure.savefig(content, format="png")
         return Image.open(content).convert("RGB")
@@ -132,9 +172,9 @@ def _draw_boxes(axes: Any, phrase: ExplainedPhrase) -> None:
     axes.set_title(
         f"{_short(phrase)}   (present {phrase.phrase.present:.2f})", loc="left", weight="bold", parse_math=False
     )
-    for rank, one in reversed(list(enumerate(phrase.contenders))):
-        left, top, right, bottom = one.box
-        style = {"linewidth": 3} if one.decoded else {"linewidth": 1.3, "linestyle": "--"}
+    for rank, one in reversed(list(enumerate(phrase.shown()))):
+        left, top, right, bottom = one["box"]
+        style = {"linewidth": 3} if one["decoded"] else {"linewidth": 1.3, "linestyle": "--"}
         axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color=_colour(rank), **style))
         # Near-duplicates share corners, so the numbers take the corners in turn.
         corner, across, down = ((left, top), "left", "top") if rank % 2 == 0 else ((right, bottom), "right", "bottom")
@@ -142,8 +182,9 @@ def _draw_boxes(axes: Any, phrase: ExplainedPhrase) -> None:
 
 
 def _draw_scores(axes: Any, phrase: ExplainedPhrase) -> None:
-    names = [name for name in _COLUMNS if getattr(phrase.contenders[0], name) is not None]
-    cells = [[f"{getattr(one, name):.2f}" for name in names] for one in phrase.contenders]
+    shown = phrase.shown()
+    names = [name for name in _COLUMNS if shown[0][name] is not None]
+    cells = [[format(one[name], ".0%" if name == "probability" else ".2f") for name in names] for one in shown]
     table = axes.table(
         cells,
         rowLabels=[f" {rank + 1} " for rank in range(len(cells))],
@@ -152,16 +193,12 @@ def _draw_scores(axes: Any, phrase: ExplainedPhrase) -> None:
         bbox=(0.08, 0.88 - 0.11 * len(cells), 0.9, 0.11 * (len(cells) + 1)),
     )
     table.auto_set_font_size(False)
-    alone = 1 + [one.column for one in phrase.contenders].index(phrase.chosen_alone)
-    verdict = (
-        f"ε alone chooses {alone}; the chain moved it to 1" if phrase.changed_by_chain else "ε and the chain agree"
-    )
-    axes.set_title(verdict, size=10)
+    axes.set_title(textwrap.fill(phrase.summary, 56), size=10, parse_math=False)
 
 
 def _draw_transitions(axes: Any, previous: ExplainedPhrase, phrase: ExplainedPhrase) -> None:
     assert phrase.transitions is not None
-    rows, columns = ([one.column for one in own.contenders] for own in (previous, phrase))
+    rows, columns = ([one["column"] for one in own.shown()] for own in (previous, phrase))
     pairs = phrase.transitions[rows][:, columns]
     axes.set_axis_on()
     axes.imshow(pairs, cmap="Blues", vmax=float(pairs.max() + 0.7 * (pairs.max() - pairs.min())))

@@ -5,7 +5,7 @@ import os
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,12 +52,13 @@ class Question(NamedTuple):
 
 
 class Labelled(NamedTuple):
-    """A photo and all that was asked of it. `name` is its path as the label files give it."""
+    """A photo and all that was asked of it. `name` is its path in the label files, and `number` any lasting id."""
 
     path: Path
     name: str
     size: tuple[int, int]
     questions: Sequence[Question]
+    number: int | None = None
 
 
 class _Object(NamedTuple):
@@ -72,24 +73,28 @@ def _objects(photo: Labelled, classes: dict[str, int]) -> list[_Object]:
     objects: list[_Object] = []
     for phrase in (phrase for question in photo.questions for phrase in question.phrases):
         number = classes.setdefault(phrase.category, len(classes))
-        earlier = stacked([[other.box for other in objects if other.category == number]])
+        earlier = [other.box for other in objects if other.category == number]
         objects += [
             _Object(number, box, round(probability * (1 if phrase.is_class else phrase.present), 4), phrase.text)
             for box, probability in phrase.instances
-            if iou(stacked([[box]]), earlier).max() < _SAME_THING
+            if not earlier or iou(stacked([[box]]), stacked([earlier])).max() < _SAME_THING
         ]
     return objects
 
 
-def coco_text(photos: Callable[[], Iterable[Labelled]]) -> Iterator[str]:
+def coco_text(photos: Callable[[], Iterable[Labelled]], numbered: Mapping[str, int] | None = None) -> Iterator[str]:
+    """`numbered` has the classes that have a number already, counted from 0."""
+
     def listed(records: Iterable[dict[str, Any]]) -> Iterator[str]:
         return (", " * bool(index) + json.dumps(record) for index, record in enumerate(records))
 
-    classes: dict[str, int] = {}
-    objects = ((image, one) for image, photo in enumerate(photos(), 1) for one in _objects(photo, classes))
+    classes = dict(numbered or {})
+    objects = (
+        (photo.number or image, one) for image, photo in enumerate(photos(), 1) for one in _objects(photo, classes)
+    )
     yield '{"info": {}, "licenses": [], "images": ['
     yield from listed(
-        {"id": image, "file_name": photo.name, "width": photo.size[0], "height": photo.size[1]}
+        {"id": photo.number or image, "file_name": photo.name, "width": photo.size[0], "height": photo.size[1]}
         for image, photo in enumerate(photos(), 1)
     )
     yield '], "annotations": ['
@@ -131,23 +136,24 @@ def upright_copy(source: Path) -> tuple[str, bytes]:
     )
 
 
-def held_out(names: Sequence[str]) -> set[str]:
+def _held_out(names: Sequence[str]) -> set[str]:
     """About a fifth, chosen by name so that a photo keeps its side as others come and go. Neither side is empty."""
     chosen = {name for name in names if zlib.crc32(name.encode(errors="replace")) % _VAL_EVERY == 0}
     return chosen if 0 < len(chosen) < len(names) else set(names[-1:])
 
 
-def yolo_files(photos: Iterable[tuple[str, Labelled]]) -> Iterator[tuple[str, str]]:
+def yolo_files(photos: Iterable[tuple[str, Labelled]], val_photos: Collection[Path] = ()) -> Iterator[tuple[str, str]]:
     """Each text file's path in the folder and its content, given each photo with its file name under images/."""
-    classes, files = dict[str, int](), []
+    classes, files, val = dict[str, int](), [], set()
     for file, photo in photos:
         files.append(file)
+        val |= {file} if photo.path in val_photos else set()
         lines = []
         for category, (left, top, right, bottom), _, _ in _objects(photo, classes):
             box = ((left + right) / 2, (top + bottom) / 2, right - left, bottom - top)
             lines.append([str(category), *(f"{x / side:.6f}" for x, side in zip(box, photo.size * 2, strict=True))])
         yield f"labels/{Path(file).stem}.txt", "".join(" ".join(line) + "\n" for line in lines)
-    val = held_out(files)
+    val = val if 0 < len(val) < len(files) else _held_out(files)
     yield "classes.txt", "".join(" ".join(name.splitlines()) + "\n" for name in classes)
     yield "train.txt", "".join(f"./images/{file}\n" for file in files if file not in val or len(files) == 1)
     yield "val.txt", "".join(f"./images/{file}\n" for file in files if file in val)

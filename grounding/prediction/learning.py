@@ -36,8 +36,8 @@ class Outcome(NamedTuple):
         if self.after <= self.before:
             return f"Learning did not raise the cross-validated AP of {100 * self.before:.1f}, so no box moves."
         return (
-            f"Cross-validated AP on {self.photos} photos: {100 * self.before:.1f} before, {100 * self.after:.1f} after. "
-            "These folds also chose the strength, so expect a little less on new photos."
+            f"Cross-validated AP on {self.photos} photos: {100 * self.before:.1f} before, {100 * self.after:.1f} after."
+            " These folds also chose the strength, so expect a little less on new photos."
         )
 
 

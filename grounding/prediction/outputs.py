@@ -1,7 +1,7 @@
 """Where answers go: pictures and label files, none of which replaces a file of the user's."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from grounding.errors import GroundingError
@@ -78,7 +78,8 @@ class Outputs:
             if self.yolo.is_ours(other):
                 other.unlink()
 
-    def write_labels(self, photos: Callable[[], Iterable[Labelled]]) -> None:
+    def write_labels(self, photos: Callable[[], Iterable[Labelled]], val: Collection[Path] = ()) -> None:
+        """`val` has the photos to hold out, if they are chosen already."""
         if self.coco:
             write_own(self.coco, exports.coco_text(photos))
         if self.jsonl:
@@ -87,7 +88,7 @@ class Outputs:
             folder, stems = self.yolo.folder, set()
             copies = {path.stem: path.name for path in folder.glob("images/[!.]*")}
             copied = ((copies[stem], one) for one in photos() if (stem := self._stems[one.path]) in copies)
-            for name, text in exports.yolo_files(copied):
+            for name, text in exports.yolo_files(copied, val):
                 self.yolo.write(folder / name, text)
                 stems |= {Path(name).stem} if name.startswith("labels/") else set()
             # What an earlier run left would count as part of this set.

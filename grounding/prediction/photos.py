@@ -1,6 +1,6 @@
 """The photos that a predictor has been shown lately, with all that it has extracted from them."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,21 +10,23 @@ import xxhash
 from cachetools import LRUCache
 from PIL import Image
 
-from grounding.io.files import stamp
+from grounding.io.files import digest, stamp
 from grounding.io.images import ImageLike, image_source, read_image
 from grounding.regions.efforts import Viewed, views_for
 from grounding.regions.proposing import Proposer, Seen
-from grounding.regions.store import Regions
+from grounding.regions.store import Regions, RegionStore
 from grounding.regions.tiling import Size, View, extract_views
 
 _REMEMBERED = 16
 
 
 class Views:
-    """One photo's. Sentences and labels share them, so each is extracted once."""
+    """One photo's. Sentences and labels share them, so each is extracted once. `kept` is a store and its key there."""
 
-    def __init__(self, picture: Callable[[], Image.Image], proposer: Proposer) -> None:
-        self.size, self._picture, self._proposer = picture().size, picture, proposer
+    def __init__(
+        self, picture: Callable[[], Image.Image], proposer: Proposer, kept: tuple[RegionStore, str] | None
+    ) -> None:
+        self.size, self._picture, self._proposer, self._kept = picture().size, picture, proposer, kept
         self._extracted: dict[View, Regions] = {}
 
     def regions(self) -> Regions:
@@ -33,9 +35,18 @@ class Views:
     @torch.no_grad()
     def viewed(self, views: Sequence[View]) -> Viewed:
         missing = [view for view in views if view not in self._extracted]
-        found = extract_views(self._proposer.source, [(self._picture(), view) for view in missing])
-        self._extracted.update(zip(missing, found, strict=True))
+        self._extracted.update(
+            zip(missing, map(self._stored, missing) if self._kept else self._extract(missing), strict=True)
+        )
         return Viewed.of(self.size, views, [self._extracted[view] for view in views])
+
+    def _extract(self, views: Sequence[View]) -> Iterator[Regions]:
+        return extract_views(self._proposer.source, [(self._picture(), view) for view in views])
+
+    def _stored(self, view: View) -> Regions:
+        assert self._kept is not None
+        store, key = self._kept[0], view.key(self._kept[1], self.size)
+        return Regions(**store.read_or_make(key, lambda: next(self._extract([view])).tensors(), expected=False))
 
 
 class KnownPhoto(NamedTuple):
@@ -52,8 +63,8 @@ class KnownPhoto(NamedTuple):
 
 
 class Photos:
-    def __init__(self, proposer: Proposer) -> None:
-        self._proposer = proposer
+    def __init__(self, proposer: Proposer, cache_dir: Path | None) -> None:
+        self._proposer, self._cache_dir = proposer, cache_dir
         self.known: LRUCache[Hashable, KnownPhoto] = LRUCache(_REMEMBERED)
         # A decoded photo is far larger than its regions, so only the latest is kept.
         self._decoded: LRUCache[Hashable, Image.Image] = LRUCache(1)
@@ -70,7 +81,10 @@ class Photos:
             key = (source.size, xxhash.xxh3_128_digest(source.tobytes()))
         if key not in self.known:
             picture = partial(self._picture, key, source)
-            views = Views(picture, self._proposer)
+            kept = None
+            if self._cache_dir and isinstance(source, Path) and source.is_file():
+                kept = RegionStore(self._cache_dir, self._proposer.source.settings), digest(source.read_bytes())
+            views = Views(picture, self._proposer, kept)
             self.known[key] = KnownPhoto(key, views, Seen(picture, views.regions))
         return self.known[key]
 

@@ -48,6 +48,7 @@ class Predictor:
         device: by default CUDA, if there is one.
         trust: let the checkpoint import classes from outside this package.
         effort: "fast", "normal" or "thorough", which trades time for the accuracy of labels.
+        cache_dir: a folder in which to keep the regions of photo files, so that none is extracted twice.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class Predictor:
         device: str | torch.device | None = None,
         trust: bool = False,
         effort: str = "normal",
+        cache_dir: str | Path | None = None,
     ) -> None:
         self.effort = check_effort(effort)
         self._stored = load_checkpoint(checkpoint_path(checkpoint or "shipped"), trust)
@@ -78,11 +80,22 @@ class Predictor:
         self._encoder = TextEncoder(settings.encoder.name, self._device)
         model = self._stored._replace(card=self._stored.card._replace(settings=settings))
         self._answers = ChainAnswers(model, self._proposer, self._encoder, self._device)
-        self._photos = Photos(self._proposer)
-        self._read: LRUCache[Hashable, list[Chain]] = LRUCache(_REMEMBERED_QUESTIONS)
-        self._found: LRUCache[Hashable, dict[str, Found]] = LRUCache(_REMEMBERED_QUESTIONS)
+        self._cache_dir = user_path(cache_dir) if cache_dir else None
+        self._forget()
         # After `learn`, how much it helped.
         self.outcome: Outcome | None = None
+
+    def _forget(self) -> None:
+        self._photos = Photos(self._proposer, self._cache_dir)
+        self._read: LRUCache[Hashable, list[Chain]] = LRUCache(_REMEMBERED_QUESTIONS)
+        self._found: LRUCache[Hashable, dict[str, Found]] = LRUCache(_REMEMBERED_QUESTIONS)
+
+    def __copy__(self) -> "Predictor":
+        """It shares the weights and no memory of photos, so one thread can `learn` with it while another predicts."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other._forget()
+        return other
 
     def predict(
         self, image: ImageLike, caption: Typed, pins: Pins | None = None, *, threshold: float | None = None
@@ -165,7 +178,7 @@ class Predictor:
             print(outcome, file=sys.stderr)
         learnt = copy.copy(self)
         learnt._stored = self._stored._replace(card=self._stored.card.taught(lessons))
-        learnt._found, learnt.outcome = LRUCache(_REMEMBERED_QUESTIONS), outcome
+        learnt._photos, learnt.outcome = self._photos, outcome
         return learnt
 
     def save(self, file: str | Path) -> None:
@@ -178,6 +191,10 @@ class Predictor:
         return [name for lesson in self._stored.card.lessons for name in lesson.classes]
 
     @property
+    def can_learn(self) -> bool:
+        return self._proposer.detector is not None
+
+    @property
     def _labeller(self) -> Labeller:
         if self._proposer.detector is None:
             raise GroundingError("Learning classes needs a model whose regions come from a detector, such as OWL-ViT.")
@@ -185,7 +202,7 @@ class Predictor:
 
     def _detects(self, name: str) -> bool:
         """Whether a class is scored region by region. Otherwise the network answers it, as a chain of one phrase."""
-        return bool(self._proposer.detector) and (not self._stored.card.chain_labels or self._labeller.knows(name))
+        return self.can_learn and (not self._stored.card.chain_labels or self._labeller.knows(name))
 
     def _for_the_network(self, chains: Sequence[Chain]) -> tuple[list[Chain], list[int]]:
         """The chains that it answers, and the numbers of their phrases."""

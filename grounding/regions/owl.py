@@ -1,5 +1,6 @@
 """OWL-ViT and OWLv2, frozen: the boxes and features of an image, and the queries that score them against text."""
 
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -26,6 +27,8 @@ _KEEP_NMS = 0.8
 _LARGEST_PADDED = 2048
 _QUERY_BATCH = 128
 _REMEMBERED_QUERIES = 16384
+# Neither the tokenizer nor the memo of queries can serve two threads at once.
+_QUERYING = threading.Lock()
 _CLASS_PREFIXES = {"owlvit": "OwlViT", "owlv2": "Owlv2"}
 
 
@@ -95,10 +98,13 @@ class Owl:
         found = map(Regions, boxes.cpu(), features.half().cpu(), affine.cpu())
         return [self._kept(self._within(image, regions)) for image, regions in zip(images, found, strict=True)]
 
-    @torch.no_grad()
     def queries(self, texts: Sequence[str]) -> Tensor:
         """[texts, D + 1] for `Regions.logits`. The detector reads the first 14 word pieces of each."""
-        texts = [text.lower() for text in texts]
+        with _QUERYING:
+            return self._embedded([text.lower() for text in texts])
+
+    @torch.no_grad()
+    def _embedded(self, texts: Sequence[str]) -> Tensor:
         known = {text: self._queries[text] for text in texts if text in self._queries}
         new = sorted(set(texts) - known.keys(), key=lambda text: (len(text), text))
         for start in range(0, len(new), _QUERY_BATCH):

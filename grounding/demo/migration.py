@@ -1,0 +1,73 @@
+"""Format version 1 of the page's folder: answers.json, with each photo's questions. That file is left as it is."""
+
+from pydantic import BaseModel
+
+from grounding.demo.documents import Document, Sentence
+from grounding.demo.exporting import LABEL_FILES
+from grounding.demo.project import Project
+from grounding.errors import check_format_version
+from grounding.io.files import digest, read_json, validated
+from grounding.io.own_files import OwnFiles
+from grounding.prediction.answers import PRESENT, GroundedPhrase
+
+ANSWERS = "answers.json"
+_VAL_EVERY = 5
+
+
+class _Correction(BaseModel):
+    phrase: int
+
+
+class _Question(BaseModel):
+    caption: str
+    phrases: list[GroundedPhrase] = []
+    corrections: list[_Correction] = []
+    saved: bool = False
+
+
+class _Answers(BaseModel):
+    questions: dict[str, list[_Question]] = {}
+
+
+def _document(project: Project, questions: list[_Question]) -> Document:
+    """A label becomes a class, whose latest answer stands."""
+    document = Document()
+    for question in questions:
+        sentence = Sentence.of(question.caption, question.phrases)
+        if not all(phrase.is_label for phrase in question.phrases):
+            sentence.pinned = list(dict.fromkeys(one.phrase for one in question.corrections))
+            document.sentences.append(sentence)
+            continue
+        for number, phrase in enumerate(question.phrases):
+            label = project.add_class(phrase.category)
+            own = [mark.model_copy(update={"label": label}) for mark in sentence.boxes if mark.label == number]
+            document.boxes = [mark for mark in document.boxes if mark.label != label] + own
+            document.classes = list(dict.fromkeys([*document.classes, label]))
+    return document
+
+
+def migrate(project: Project) -> None:
+    """Once, in one transaction. The photos must be known already."""
+    if not (path := project.folder / ANSWERS).is_file() or project.fact("migrated"):
+        return
+    content = read_json(path)
+    check_format_version(content.get("format_version") if isinstance(content, dict) else None, 1, path)
+    asked = dict(sorted(validated(_Answers, content, path).questions.items()))
+    for file in filter(lambda file: file.is_file(), map(project.folder.joinpath, LABEL_FILES)):
+        OwnFiles(project.folder).adopt(file)
+    with project.change(labels=True):
+        boxed = []
+        for name, questions in asked.items():
+            if not (file := project.photo_folder / name).is_file():
+                continue
+            for (number,) in project.rows("SELECT id FROM photos WHERE digest = ?", digest(file.read_bytes())):
+                if saved := [one for one in questions if one.saved]:
+                    project.save(number, _document(project, saved), confirm=True)
+                    boxed += [number] * any(own.present >= PRESENT for one in saved for own in one.phrases)
+                if corrected := [one for one in questions if one.corrections and not one.saved]:
+                    project.save(number, _document(project, saved + corrected), confirm=False)
+        # Each photo stays on the side where version 1 had it.
+        project.rows("UPDATE photos SET is_val = 0 WHERE confirmed NOT NULL")
+        for number in boxed[_VAL_EVERY - 1 :: _VAL_EVERY] or boxed[1:][-1:]:
+            project.rows("UPDATE photos SET is_val = 1 WHERE id = ?", number)
+        project.note("migrated", True)

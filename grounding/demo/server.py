@@ -1,0 +1,222 @@
+"""The page's web server. It answers this machine's own page, and no other."""
+
+import contextlib
+import io
+import json
+import logging
+import socket
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import uvicorn
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel, NonNegativeInt
+
+from grounding.demo.assistant import MODEL
+from grounding.demo.documents import Document, Sentence
+from grounding.demo.exporting import LABEL_FILES, Snapshot
+from grounding.demo.importing import add_photo
+from grounding.demo.project import StaleError, StoredPhoto, UnwritableError
+from grounding.demo.workspace import Workspace
+from grounding.errors import GroundingError
+from grounding.io import limits
+from grounding.io.files import user_path
+from grounding.io.images import read_image
+from grounding.prediction.exports import upright_copy
+
+log = logging.getLogger(__name__)
+
+_LISTED, _THUMBNAIL_SIDE = 40, 120
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+# A photo's address holds its digest, so what it gives never changes.
+_FOREVER = {"Cache-Control": "private, max-age=31536000, immutable"}
+
+
+class _Save(BaseModel):
+    document: Document
+    confirm: bool
+    revision: int
+    writer: str
+
+
+class _Class(BaseModel):
+    name: str
+    words: str = ""
+
+
+class _Import(BaseModel):
+    path: str
+
+
+def _row(photo: StoredPhoto) -> dict[str, Any]:
+    fields = {name: getattr(photo, name) for name in ("id", "digest", "name", "width", "height", "state", "revision")}
+    return fields | {"edited": photo.draft is not None, "checked": photo.confirmed and photo.confirmed.classes}
+
+
+def _project_routes(workspace: Workspace) -> APIRouter:
+    routes, project = APIRouter(), workspace.project
+
+    @routes.get("/project")
+    def summary(state: Literal["left", "done"] = "left", page: NonNegativeInt = 0) -> Any:
+        return {
+            "id": project.fact("id"),
+            "folder": str(project.folder.resolve()),
+            "classes": [one._asdict() for one in project.classes()],
+            "counts": project.counts(),
+            "photos": list(map(_row, project.listed(state, _LISTED, page * _LISTED))),
+            "next": [photo.id for photo in project.listed("left", 3)],
+            "pageSize": _LISTED,
+            "uploadLimit": limits.UPLOAD_BYTES,
+            "current": project.fact("current"),
+            "history": project.fact("history", []),
+            "generation": workspace.assistant.generation,
+            "hasModel": (project.folder / MODEL).is_file(),
+            "exported": project.fact("exported", 0) == project.version,
+            "doing": dict(workspace.doing),
+            "problems": list(dict(workspace.problems).values()),
+        }
+
+    @routes.post("/classes")
+    def add_class(given: _Class) -> Any:
+        return {"id": project.add_class(given.name, given.words)}
+
+    @routes.put("/classes/{number}")
+    def rename_class(number: int, given: _Class) -> None:
+        project.rename_class(number, given.name, given.words)
+
+    @routes.delete("/classes/{number}")
+    def remove_class(number: int) -> None:
+        project.remove_class(number)
+
+    @routes.post("/import")
+    def bring_in(given: _Import) -> Any:
+        if not (typed := given.path.strip().strip("\"'")) or "\0" in typed:
+            raise GroundingError("Type the path of a folder of photos, or of a COCO, YOLO or VOC set.")
+        return {"said": workspace.bring_in(user_path(typed))}
+
+    @routes.post("/export/{kind}")
+    def write_folder(kind: Literal["yolo", "pictures"]) -> Any:
+        return {"said": f"Written to {Snapshot(project).write_folder(kind).resolve()}"}
+
+    @routes.get("/files/{name}")
+    def download(name: str) -> Response:
+        if name in LABEL_FILES:
+            workspace.export()
+        if name not in (*LABEL_FILES, MODEL) or not (project.folder / name).is_file():
+            raise GroundingError("There is no such file yet. Confirm a photo first.")
+        return FileResponse(project.folder / name, filename=name)
+
+    return routes
+
+
+def _photo_routes(workspace: Workspace) -> APIRouter:
+    routes, project, assistant = APIRouter(prefix="/photos"), workspace.project, workspace.assistant
+
+    @routes.post("")
+    async def upload(name: str, request: Request) -> Any:
+        return {"id": await run_in_threadpool(add_photo, project, name, await request.body())}
+
+    @routes.post("/{number}/open")
+    def open_photo(number: int) -> Any:
+        photo, classes = project.photo(number), project.classes()
+        # A full disk must not keep anyone from looking.
+        with contextlib.suppress(UnwritableError):
+            project.note("current", number)
+        ready = assistant.suggestions(photo, classes)
+        suggested = None if ready is None else {"boxes": ready, "classes": [one.id for one in classes]}
+        return _row(photo) | {"document": photo.draft or photo.confirmed, "suggested": suggested}
+
+    @routes.post("/{number}/suggest")
+    def suggest(number: int) -> Any:
+        classes = project.classes()
+        return {"boxes": assistant.suggest(project.photo(number), classes), "classes": [one.id for one in classes]}
+
+    @routes.put("/{number}")
+    def save(number: int, given: _Save) -> Any:
+        return {"revision": project.save(number, given.document, given.confirm, given.revision, given.writer)}
+
+    @routes.delete("/{number}")
+    def remove(number: int) -> None:
+        project.remove_photo(number)
+
+    @routes.post("/{number}/ground")
+    def ground(number: int, sentence: Sentence) -> Any:
+        answered, warnings = assistant.ground(project.photo(number), sentence)
+        return {"sentence": answered, "warnings": warnings}
+
+    @routes.post("/{number}/explain")
+    def explain(number: int, sentence: Sentence) -> Any:
+        return assistant.explain(project.photo(number), sentence)
+
+    @routes.get("/{number}/{digest}/full")
+    def picture(number: int, digest: str) -> Response:
+        suffix, content = upright_copy(project.path(project.photo(number)))
+        return Response(content, headers=_FOREVER, media_type="image/png" if suffix == ".png" else "image/jpeg")
+
+    @routes.get("/{number}/{digest}/small")
+    def thumbnail(number: int, digest: str) -> Response:
+        image, content = read_image(project.path(project.photo(number))), io.BytesIO()
+        image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+        image.save(content, "JPEG")
+        return Response(content.getvalue(), headers=_FOREVER, media_type="image/jpeg")
+
+    return routes
+
+
+def _refusal(status: int, message: str) -> Response:
+    return Response(json.dumps({"error": message}), status, media_type="application/json")
+
+
+async def _guard(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
+    headers, is_read = request.headers, request.method in ("GET", "HEAD")
+    # Another site's name may stand for this machine, and any site's page may send a request here.
+    is_local = request.url.hostname in ("127.0.0.1", "localhost")
+    is_own = headers.get("origin", own := f"http://{headers.get('host')}") == own
+    is_link = is_read and request.url.path == "/"
+    if not (is_local and is_own and (is_link or headers.get("sec-fetch-site", "none") in ("same-origin", "none"))):
+        return _refusal(403, "This server answers only its own page, at 127.0.0.1.")
+    if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > limits.UPLOAD_BYTES:
+        return _refusal(413, f"An upload must state its size, which may be up to {limits.UPLOAD_BYTES // 10**6} MB.")
+    response = await respond(request)
+    response.headers.update(_HEADERS)
+    response.headers.setdefault("Cache-Control", "no-cache")
+    return response
+
+
+def _as_refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        return _refusal(400, f"The request is not valid: {error.errors()[0]['msg']}.")
+    return _refusal({StaleError: 409, UnwritableError: 507}.get(type(error), 400), str(error))  # type: ignore[arg-type]
+
+
+def application(workspace: Workspace) -> FastAPI:
+    errors = dict.fromkeys((GroundingError, OSError, RequestValidationError), _as_refusal)
+    app = FastAPI(openapi_url=None, exception_handlers=errors)  # type: ignore[arg-type]
+    app.middleware("http")(_guard)
+    for routes in (_project_routes(workspace), _photo_routes(workspace)):
+        app.include_router(routes, prefix="/api")
+    app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    return app
+
+
+def listening(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError:
+        raise GroundingError(f"Port {port} is in use. Choose another with --port.") from None
+
+
+def serve(workspace: Workspace, listener: socket.socket) -> None:
+    folder, port = workspace.project.folder, listener.getsockname()[1]
+    log.info("Open http://127.0.0.1:%d in a browser. Your work is kept in %s. Stop with Ctrl-C.", port, folder)
+    with workspace.working():
+        uvicorn.Server(uvicorn.Config(application(workspace), log_level="warning", lifespan="off")).run([listener])
