@@ -111,6 +111,8 @@ def train_labels(
     check_same_experiment(folder, folder.read_settings(), settings) if resume else check_unused(folder, splits)
     check_tracking(settings)
     run = _LabelRun(settings, data, ["train", *splits], start.card, folder.path)
+    # One COCO file stands for any split, and a score on what was learnt from would say nothing.
+    splits = [split for split in splits if run.photos[split] != run.photos["train"]]
     with writing(folder) as writer:
         writer.begin(settings, run.inputs, resume)
         with loggers_of(settings, folder) as loggers:

@@ -1,7 +1,7 @@
 // The photo and its boxes: drawing, selecting, moving, resizing, zooming and panning. It knows nothing of the server.
 import { svg } from "./dom.js";
 
-const CLICK_PX = 4, HANDLE_PX = 9, MARGIN_PX = 14;
+const CLICK_PX = 4, HANDLE_PX = 9, MARGIN_PX = 14, LETTER_PX = 7, LINE_PX = 13;
 // The sides of a box, as places in [x1, y1, x2, y2], that each handle moves.
 const HANDLES = { nw: [0, 1], n: [1], ne: [2, 1], e: [2], se: [2, 3], s: [3], sw: [0, 3], w: [0] };
 const area = ([x1, y1, x2, y2]) => (x2 - x1) * (y2 - y1);
@@ -130,14 +130,18 @@ export class Editor {
       return { x, y, width: right - x, height: bottom - y };
     };
     for (const [name, value] of Object.entries(place([0, 0, ...this.size]))) this.image.setAttribute(name, value);
-    const marks = this.host.marks(), gesture = this.gesture, shapes = [];
+    const marks = this.host.marks(), gesture = this.gesture, shapes = [], names = [];
     if (!marks.includes(this.selected)) this.selected = null;
     const aimed = this.aimed, boxOf = mark => gesture?.box && gesture.kind !== "draw" && gesture.mark === mark ? gesture.box : mark.box;
     for (const mark of marks) {
       const { colour, text } = this.host.style(mark), frame = place(boxOf(mark)), isSelected = mark === this.selected;
       shapes.push(svg("rect", { ...frame, stroke: colour, class: isSelected ? "box selected" : mark === aimed ? "box aimed" : "box", ...isSelected && { "data-grip": "move" } }));
       // A name that is far wider than its box would hide the neighbours.
-      if (mark === aimed || frame.width > 3.5 * text.length) shapes.push(svg("text", { x: frame.x + 2, y: Math.max(frame.y - 4, 12), fill: colour }, text));
+      if (mark !== aimed && frame.width < LETTER_PX / 2 * text.length) continue;
+      const name = { x: frame.x + 2, y: Math.max(frame.y - 4, LINE_PX) }, right = name.x + LETTER_PX * text.length;
+      while (names.some(other => Math.abs(other.y - name.y) < LINE_PX && other.x < right && name.x < other.right)) name.y += LINE_PX;
+      names.push({ ...name, right });
+      shapes.push(svg("text", { ...name, fill: colour }, text));
     }
     if (this.selected) shapes.push(...this.handles(place(boxOf(this.selected))));
     if (gesture?.box && gesture.kind === "draw") shapes.push(svg("rect", { ...place(gesture.box), class: "box rival" }));

@@ -271,6 +271,7 @@ function onSubmit(form, action) {
 onSubmit($("new-class"), async field => {
   const names = field.value.split(",").filter(name => name.trim());
   field.value = "";
+  field.blur();
   for (const name of names) await call("POST", "classes", { name });
   await refresh();
   await suggest(state.photo);

@@ -50,7 +50,7 @@ function choices(list, rows, pick, [action, onAction]) {
 
 export function drawClasses({ project, photo, mode, label }, act) {
   choose($("modes"), "mode", mode);
-  $("labels").hidden = mode !== "labels";
+  $("labels").hidden = $("model").hidden = mode !== "labels";
   const count = id => photo?.document.boxes.filter(mark => mark.label === id).length || "";
   const rows = project.classes.map(({ id, name }) => ({ label: id, text: name, colour: colourOf(id - 1), note: count(id), chosen: id === label }));
   choices($("classes"), rows, act.pick, ["Edit", act.editClass]);
