@@ -20,6 +20,13 @@ def read_yaml(path: Path) -> Any:
         raise GroundingError(f"{path} is not valid YAML: {' '.join(str(error).split())[:200]}.") from None
 
 
+def class_name(typed: object, path: Path) -> str:
+    """Any run of spaces is one, since names that look alike must be one class."""
+    if typed is None or not (name := " ".join(str(typed).split())):
+        raise GroundingError(f"{path} has a class with no name.")
+    return name
+
+
 def coco_classes(content: Any, path: Path) -> dict[str, str]:
     """Each category's name by its id. Roboflow begins with one that only stands above the others."""
     try:
@@ -27,7 +34,7 @@ def coco_classes(content: Any, path: Path) -> dict[str, str]:
         above = {one.get("supercategory") for one in categories}
         used = {str(one["category_id"]) for one in content.get("annotations", ())}
         return {
-            str(one["id"]): str(one["name"]).strip()
+            str(one["id"]): class_name(one["name"], path)
             for one in categories
             if str(one["id"]) in used or not (one.get("supercategory") == "none" and one["name"] in above - {"none"})
         }
@@ -52,7 +59,7 @@ def numbered_classes(path: Path) -> list[str]:
         names = list(filter(str.strip, decode(path.read_bytes(), path).splitlines()))
     if not (isinstance(names, list) and names and all(isinstance(name, str) and name.strip() for name in names)):
         raise GroundingError(f"{path} lists no classes. Give one a line, a data.yaml with `names`, or a COCO file.")
-    return [name.strip() for name in names]
+    return [class_name(name, path) for name in names]
 
 
 def with_prompts(names: Iterable[str], prompts: Any, source: object) -> dict[str, str]:

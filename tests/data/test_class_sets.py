@@ -167,7 +167,7 @@ def test_a_difficult_thing_is_ignored_and_a_part_is_no_thing(tmp_path):
         (Coco, {"train2014.json": coco(), "train2017.json": coco()}, r"data\.name"),
         (Coco, {"val.json": coco()}, "no train split.*It has val"),
         (Voc, {"a.xml": voc().replace(">60<", ">6<")}, "ends before it begins"),
-        (Voc, {"a.xml": voc(name="")}, "no <name>"),
+        (Voc, {"a.xml": voc(name="")}, "no name"),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, kind, files, message):
@@ -179,3 +179,11 @@ def test_a_list_of_classes_keeps_its_order_its_spelling_and_its_prompts(tmp_path
     write(tmp_path, {"a.yaml": "names: [no, 01, RBC]\nprompts:\n  RBC: red blood cell", "a.json": coco()})
     assert read_classes(tmp_path / "a.yaml") == {"no": "no", "01": "01", "RBC": "red blood cell"}
     assert list(read_classes(tmp_path / "a.json")) == ["Cat", "Dog"]
+
+
+def test_a_classes_name_has_plain_spaces_and_is_never_empty(tmp_path):
+    (tmp_path / "classes.txt").write_text("red\xa0ball \n", encoding="utf-8")
+    assert list(read_classes(tmp_path / "classes.txt")) == ["red ball"]
+    (tmp_path / "coco.json").write_text('{"categories": [{"id": 1, "name": null}]}')
+    with pytest.raises(GroundingError, match="no name"):
+        read_classes(tmp_path / "coco.json")

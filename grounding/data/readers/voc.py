@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
 from xml.etree.ElementTree import Element
 
+from grounding.data.class_lists import class_name
 from grounding.data.readers.class_sets import ClassSet, checked_box, photos_in, spellings, warn_of
 from grounding.errors import GroundingError, listed
 from grounding.io.files import numbered_lines
@@ -20,9 +21,7 @@ def _parsed(path: Path) -> Element:
 
 
 def _name(item: Element, path: Path) -> str:
-    if not (name := item.findtext("name", "").strip()):
-        raise GroundingError(f"{path} has an <object> with no <name>. {_REMEDY}")
-    return name
+    return class_name(item.findtext("name"), path)
 
 
 class Voc(ClassSet):
