@@ -16,6 +16,7 @@ from grounding.regions.extraction import extract_missing, locate_images
 from grounding.regions.shapes import ShapeExtractor
 from grounding.regions.store import Regions, RegionStore
 from grounding.training import compose_settings
+from tests.prediction.paint import painted
 from tests.support import REPOSITORY, command, read_json, refusal
 
 
@@ -110,3 +111,9 @@ def test_the_pages_folder_opens_and_gives_the_labels_that_it_gave(kept, tmp_path
             assert sentence.pins == {0: (1, 2, 30, 40), 1: None}
             Snapshot(project).write_label_files()
         assert labels(folder) == labels(kept)
+
+
+def test_classes_that_were_learnt_are_found_as_they_were():
+    predictor = Predictor(REPOSITORY / "tests/fixtures/version-3/learnt.safetensors", trust=True)
+    image, gold = painted(9, inset=2)
+    assert sorted(tuple(map(round, one.box)) for one in predictor.detect(image, ["cherry"])) == sorted(gold["red"])

@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from grounding.structures.boxes import iou, stacked
 
@@ -87,3 +87,18 @@ def test_a_thing_is_found_in_a_panorama(shipped, flickr):
     panorama.paste(photo, (1900, 0))
     (ball,) = shipped.predict(panorama, ["red ball"])
     assert overlap(ball.box, (2232, 255, 2278, 302)) > 0.5 and ball.present > 0.5
+
+
+@pytest.mark.parametrize("side", [3, 5])
+def test_each_disc_gets_a_box(shipped, side):
+    image, step = Image.new("RGB", (750, 750), "white"), 750 // side
+    for x, y in itertools.product(range(step // 2, 750, step), repeat=2):
+        ImageDraw.Draw(image).circle((x, y), step // 4, "red")
+    assert len(shipped.detect(image, ["red circle"])) == side * side
+
+
+def test_a_small_thing_in_a_large_photo_is_found(shipped, flickr):
+    if not (photo := flickr.parent / "cases/small_giraffe.jpg").is_file():
+        pytest.skip("The large photo is not beside the data")
+    (giraffe, *_) = shipped.detect(photo, ["giraffe"])
+    assert overlap(giraffe.box, (2781, 1728, 2881, 1867)) > 0.5
