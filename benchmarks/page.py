@@ -93,7 +93,7 @@ def main() -> None:
             settings = compose_settings(*arguments.overrides)
             if not isinstance(reader := build_reader(settings), ClassSet):
                 parser.error("give data=coco, data=yolo or data=voc")
-            lines = labelling(reader, Predictor(cache_dir=settings.cache_dir), Path(folder), arguments.every)
+            lines = labelling(reader, Predictor(cache_dir=settings.cache), Path(folder), arguments.every)
         for line in lines:
             print(line, flush=True)
 

@@ -10,7 +10,9 @@ from grounding.prediction.answers import PRESENT, GroundedPhrase, Instance
 from grounding.prediction.chain_answers import grounded
 from grounding.prediction.reading import Chain
 from grounding.structures.boxes import Box, enclosing, in_pixels, stacked
+from grounding.structures.english import asks_for_all
 
+_SHARE_FOR_ALL = 1 / 3
 _LEAST = 1e-6
 
 
@@ -26,6 +28,9 @@ def class_ranking(found: Found, size: tuple[float, float], threshold: float | No
 
 
 def class_phrase(chain: Chain, found: Found, size: tuple[int, int], threshold: float | None) -> GroundedPhrase:
+    # For "every dog" a miss is worse than a doubtful box, once the photo is known to show one.
+    if threshold is None and asks_for_all(chain.caption.text) and found.chances[0] >= found.cut:
+        threshold = found.cut * _SHARE_FOR_ALL
     return grounded(chain, chain.caption.phrases[0].span, class_ranking(found, size, threshold))
 
 

@@ -184,9 +184,13 @@ def names_a_class(phrase: str) -> bool:
     return not (picks or opens or split_description(phrase)[1])
 
 
+def asks_for_all(phrase: str) -> bool:
+    return phrase.partition(" ")[0].lower() in _EVERY
+
+
 def photo_of(label: str) -> str:
     """The sentence that a detector knows a class best by."""
     first, _, rest = label.partition(" ")
-    if rest and first.lower() in _EVERY:
+    if rest and asks_for_all(label):
         return photo_of(rest)
     return f"a photo of {label}" if rest and first.lower() in DETERMINERS else f"a photo of a {label}"

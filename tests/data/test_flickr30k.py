@@ -147,6 +147,7 @@ def test_an_archive_member_that_unpacks_too_large_is_refused(tmp_path):
         ("test", 14_481, [5656, 2306, 523, 518, 400, 162, 1619, 3374]),
     ],
 )
+@pytest.mark.slow
 def test_the_real_counts(flickr, split, total, by_type):
     photos = Flickr30k(flickr).read(split)
     phrases = [phrase for photo in photos for caption in photo.captions for phrase in caption.boxed]

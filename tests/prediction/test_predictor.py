@@ -100,6 +100,7 @@ def test_the_shipped_model_is_small_and_grounds_text_as_people_type_it(shipped):
         shipped.predict(photo, "a dog, " * 190)
 
 
+@pytest.mark.slow
 def test_the_shipped_model_on_real_photos(shipped, flickr):
     corpus = Flickr30k(flickr)
     phrases, ranked = [], []

@@ -108,6 +108,7 @@ def test_a_folder_of_owlv2_trains_and_predicts(owlv2, tiny, scenes, tmp_path, gr
     assert 0 <= phrase.box[0] < phrase.box[2] <= 160
 
 
+@pytest.mark.slow
 def test_owlv2_shrinks_a_large_photo_before_it_is_padded(owlv2):
     detector, given = Owl(str(owlv2[0])), []
     detector.processor = lambda images, **options: given.append(images[0].shape) or owlv2[2](images, **options)

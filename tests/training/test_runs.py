@@ -194,6 +194,7 @@ def test_a_run_is_never_overwritten(tiny, run):
     assert "already holds a run" in refusal("evaluate", f"checkpoint={run}/checkpoints/best.ckpt", f"output_dir={run}")
 
 
+@pytest.mark.slow
 def test_real_images_through_the_real_extractor(flickr, cache, tmp_path):
     present = {path.stem for path in (flickr / "flickr30k-images").iterdir()}
     for split, count in (("train", 4), ("val", 2), ("test", 2)):
