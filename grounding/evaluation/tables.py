@@ -59,8 +59,8 @@ def by_class(detection: Mapping[str, Any]) -> list[Table]:
         name.replace("_", " ").replace("ap", "AP"): value for name, value in detection.items() if name != "by_class"
     }
     return [
-        ([header, "percent"], [[name, 100 * value] for name, value in values.items() if value is not None])
-        for header, values in (("measure", figures), ("AP of", detection["by_class"]))
+        ([header, unit], [[name, 100 * value] for name, value in values.items() if value is not None])
+        for header, unit, values in (("measure", "percent", figures), ("class", "AP", detection["by_class"]))
     ]
 
 
