@@ -169,6 +169,7 @@ def _predict_many(arguments: argparse.Namespace, requests: Sequence[Request], ou
     journal = Journal(home, _identity(arguments), f"{shard.number % shard.total}-of-{shard.total}") if home else None
     job = Job(requests, outputs, journal, arguments.present, not arguments.several_classes)
     count, errors = sum(map(shard.owns, requests)), []
+    there = [request.path for request in requests if os.path.exists(request.path)]  # noqa: PTH110  (it takes any name)
     try:
         for request in tqdm(job.run(ask, shard), "Grounding", count, unit="question"):
             print(json.dumps(request.as_json()), flush=True)
@@ -177,6 +178,6 @@ def _predict_many(arguments: argparse.Namespace, requests: Sequence[Request], ou
         if shard.total == 1:
             job.finish(interrupted=True)
         raise
-    job.finish()
+    job.finish(lost_photos=bool(errors) and not all(path.exists() for path in there))
     if errors:
         raise GroundingError(f"{len(errors)} of {count} questions failed, and the rest are answered. {errors[0]}")

@@ -1,8 +1,10 @@
 """The model's part: suggesting boxes, answering sentences, and learning from what has been confirmed."""
 
 import copy
+import tempfile
 import threading
 import warnings
+from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
@@ -10,6 +12,7 @@ from cachetools import LRUCache
 from grounding.demo.documents import Mark, Sentence, has_area
 from grounding.demo.project import Class, Project, StoredPhoto
 from grounding.errors import GroundingError
+from grounding.io.own_files import write_own
 from grounding.prediction.examples import Example
 from grounding.prediction.predictor import Predictor
 
@@ -28,7 +31,7 @@ class Assistant:
         self._suggested: LRUCache[object, list[Mark]] = LRUCache(4 * _AHEAD)
         # The project's version that `predictor` has learnt.
         self.version = -1 if project.version else 0
-        self.generation = 0
+        self.generation = self._saved = 0
 
     def _key(self, photo: StoredPhoto, classes: list[Class]) -> object:
         return photo.id, self.generation, *classes
@@ -43,7 +46,9 @@ class Assistant:
                 return marks
             ids, words = {one.name: one.id for one in classes}, {one.name: one.words or one.name for one in classes}
             key, predictor, path = self._key(photo, classes), self.predictor, self.project.path(photo)
-            found = predictor.detect(path, words)
+            # Once scores are calibrated on these photos, a box saves work only if it is likelier right than wrong.
+            is_calibrated = predictor.outcome is not None and predictor.outcome.after is not None
+            found = predictor.detect(path, words, 0.5 if is_calibrated else None)
             marks = [Mark(label=ids[one.label], box=one.box, score=one.score) for one in found if has_area(one.box)]
             self._suggested[key] = marks
             scores = [one.score for one in predictor.detect(path, words, _DOUBTFUL_FROM)]
@@ -88,8 +93,15 @@ class Assistant:
         if learnt is not self._pupil or self.predictor.outcome:
             with self._lock:
                 self.predictor, self.generation = copy.copy(learnt), self.generation + 1
-            learnt.save(self.project.folder / MODEL)
         return True
+
+    def save(self) -> None:
+        """Write the model for the user to take away, if it has changed."""
+        if (generation := self.generation) != self._saved:
+            with tempfile.TemporaryDirectory() as folder:
+                self.predictor.save(file := Path(folder) / MODEL)
+                write_own(self.project.folder / MODEL, file.read_bytes())
+            self._saved = generation
 
     def ground(self, photo: StoredPhoto, sentence: Sentence) -> tuple[Sentence, list[str]]:
         """The sentence with the phrases that are not pinned answered afresh, and any warnings."""

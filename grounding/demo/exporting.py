@@ -60,18 +60,30 @@ class Snapshot:
                 self.whole.append(self.every[-1]._replace(questions=[labels] if self.classes else sentences))
             self.val |= {photo.id} if photo.is_val else set()
 
+    def _heads(self) -> dict[str, int]:
+        """The classes of a project that has only sentences. Each keeps the number that it first got."""
+        phrases = (one for photo in self.whole for question in photo.questions for one in question.phrases)
+        heads = list(dict.fromkeys([*self.project.fact("heads", []), *(one.category for one in phrases)]))
+        self.project.note("heads", heads)
+        return {head: number for number, head in enumerate(heads)}
+
     def write_label_files(self) -> None:
         """Until a photo is held out, val repeats train, since a run on sentences needs one."""
         folder = self.project.folder
         train, val = ([one for one in self.every if (one.number in self.val) == side] for side in (False, True))
         contents = (
-            coco_text(lambda: self.whole, {one.name: one.id - 1 for one in self.classes}),
+            coco_text(lambda: self.whole, {one.name: one.id - 1 for one in self.classes} or self._heads()),
             jsonl_text(train or val, folder, mark_absent=True),
             jsonl_text(val or train, folder, mark_absent=True),
         )
-        own = OwnFiles(folder)
+        own, refusals = OwnFiles(folder), []
         for name, content in zip(LABEL_FILES, contents, strict=True):
-            own.write(folder / name, content)
+            try:
+                own.write(folder / name, content)
+            except GroundingError as error:
+                refusals.append(error)
+        if refusals:
+            raise refusals[0]
         self.project.note("exported", self.version)
 
     def write_folder(self, kind: str) -> Path:

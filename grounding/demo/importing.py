@@ -4,13 +4,13 @@ import contextlib
 import itertools
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from grounding.data.readers import Coco, Voc, Yolo
 from grounding.data.readers.class_sets import ClassSet
 from grounding.demo.documents import Document, Mark, has_area
-from grounding.demo.project import Project
+from grounding.demo.project import Project, StoredPhoto
 from grounding.errors import GroundingError
 from grounding.io.files import digest, stamp, write_whole
 from grounding.io.images import SUFFIXES, read_image
@@ -96,30 +96,45 @@ def _class_set(path: Path) -> ClassSet | None:
     return None
 
 
+def _draft(photo: StoredPhoto, labelled: LabelledPhoto, classes: Mapping[str, int]) -> Document:
+    across, down = photo.width / labelled.width, photo.height / labelled.height
+    marks = [
+        Mark(label=classes[label], box=(x1 * across, y1 * down, x2 * across, y2 * down))
+        for label, (x1, y1, x2, y2) in ((one.label, one.box) for one in labelled.things if not one.ignored)
+        if has_area((x1, y1, x2, y2))
+    ]
+    return Document(boxes=marks, classes=list(classes.values()))
+
+
 def import_path(project: Project, path: Path) -> Iterator[str | None]:
-    """Yield once for each photo: None, or why it was left out. A set's boxes are drafts until they are confirmed."""
+    """Yield once for each photo: None, or why it was left out. A set's boxes are drafts until they are confirmed.
+
+    A path that was imported before brings only what is new, so what was renamed or removed since stays so.
+    """
     if not path.exists():
         raise GroundingError(f"{path} does not exist. Give a folder of photos, or a COCO, YOLO or VOC set.")
     files: dict[Path, LabelledPhoto | None]
     if reader := _class_set(path):
-        files = {
-            reader.images / one.file: one for split in filter(reader.has, _SPLITS) for one in reader.labelled(split)
-        }
-        classes = {name: project.add_class(name, words * (words != name)) for name, words in reader.classes.items()}
+        splits = filter(reader.has, _SPLITS)
+        files = {reader.images / one.file: one for split in splits for one in reader.labelled(split)}
     else:
         files = dict.fromkeys(photos_under(path, [project.folder]) if path.is_dir() else [path])
+    with project.change():
+        earlier = project.fact(key := f"imported {digest(str(path.resolve()))}")
+        classes = dict(earlier or {})
+        for name, words in reader.classes.items() if reader else ():
+            classes[name] = classes.get(name) or project.add_class(name, "" if words == name else words)
+        project.note(key, classes)
     for file, labelled in files.items():
         try:
-            photo = project.photo(add_photo(project, file.name, file.read_bytes()))
+            content = file.read_bytes()
+            if earlier is not None and project.rows("SELECT 1 FROM photos WHERE digest = ?", digest(content)):
+                continue
+            with project.change():
+                photo = project.photo(add_photo(project, file.name, content))
+                if labelled and not (photo.draft or photo.confirmed):
+                    project.save(photo.id, _draft(photo, labelled, classes), confirm=False)
         except (GroundingError, OSError) as error:
             yield str(error)
-            continue
-        if labelled and not (photo.draft or photo.confirmed):
-            across, down = photo.width / labelled.width, photo.height / labelled.height
-            marks = [
-                Mark(label=classes[label], box=(x1 * across, y1 * down, x2 * across, y2 * down))
-                for label, (x1, y1, x2, y2) in ((one.label, one.box) for one in labelled.things if not one.ignored)
-                if has_area((x1, y1, x2, y2))
-            ]
-            project.save(photo.id, Document(boxes=marks, classes=list(classes.values())), confirm=False)
-        yield None
+        else:
+            yield None

@@ -1,16 +1,20 @@
 """Format version 1 of the page's folder: answers.json, with each photo's questions. That file is left as it is."""
 
+import logging
+
 from pydantic import BaseModel
 
 from grounding.demo.documents import Document, Sentence
 from grounding.demo.exporting import LABEL_FILES
 from grounding.demo.project import Project
 from grounding.errors import check_format_version
-from grounding.io.files import digest, read_json, validated
+from grounding.io.files import digest, read_json, validated, write_whole
 from grounding.io.own_files import OwnFiles
 from grounding.prediction.answers import PRESENT, GroundedPhrase
 
-ANSWERS = "answers.json"
+log = logging.getLogger(__name__)
+
+ANSWERS, KEPT = "answers.json", "before-migration"
 _VAL_EVERY = 5
 
 
@@ -54,6 +58,9 @@ def migrate(project: Project) -> None:
     check_format_version(content.get("format_version") if isinstance(content, dict) else None, 1, path)
     asked = dict(sorted(validated(_Answers, content, path).questions.items()))
     for file in filter(lambda file: file.is_file(), map(project.folder.joinpath, LABEL_FILES)):
+        # They may have been edited, and they hold photos that were not checked for every class.
+        if not (kept := project.folder / KEPT / file.name).exists():
+            write_whole(kept, file.read_bytes())
         OwnFiles(project.folder).adopt(file)
     with project.change(labels=True):
         boxed = []
@@ -66,8 +73,14 @@ def migrate(project: Project) -> None:
                     boxed += [number] * any(own.present >= PRESENT for one in saved for own in one.phrases)
                 if corrected := [one for one in questions if one.corrections and not one.saved]:
                     project.save(number, _document(project, saved + corrected), confirm=False)
+        # A label that was never saved would put every saved photo back on the list. It can be added again.
+        if checked := {label for photo in project.confirmed() if photo.confirmed for label in photo.confirmed.classes}:
+            for label in {one.id for one in project.classes()} - checked:
+                project.remove_class(label)
         # Each photo stays on the side where version 1 had it.
         project.rows("UPDATE photos SET is_val = 0 WHERE confirmed NOT NULL")
         for number in boxed[_VAL_EVERY - 1 :: _VAL_EVERY] or boxed[1:][-1:]:
             project.rows("UPDATE photos SET is_val = 1 WHERE id = ?", number)
         project.note("migrated", True)
+    if unchecked := len(project.confirmed()) - project.counts()["done"]:
+        log.info("%d saved photos are to be checked again. The earlier label files are in %s.", unchecked, KEPT)

@@ -7,10 +7,10 @@ import logging
 import socket
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import uvicorn
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Header, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
@@ -39,6 +39,14 @@ _HEADERS = {
 }
 # A photo's address holds its digest, so what it gives never changes.
 _FOREVER = {"Cache-Control": "private, max-age=31536000, immutable"}
+
+
+class _OtherProjectError(GroundingError):
+    pass
+
+
+# The browser keeps a change and sends it again, unless the status is 400 or 409.
+_STATUSES: dict[type, int] = {StaleError: 409, _OtherProjectError: 412, UnwritableError: 507}
 
 
 class _Save(BaseModel):
@@ -195,15 +203,20 @@ async def _guard(request: Request, respond: Callable[[Request], Awaitable[Respon
 def _as_refusal(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         return _refusal(400, f"The request is not valid: {error.errors()[0]['msg']}.")
-    return _refusal({StaleError: 409, UnwritableError: 507}.get(type(error), 400), str(error))  # type: ignore[arg-type]
+    return _refusal(_STATUSES.get(type(error), 400), str(error))
 
 
 def application(workspace: Workspace) -> FastAPI:
     errors = dict.fromkeys((GroundingError, OSError, RequestValidationError), _as_refusal)
     app = FastAPI(openapi_url=None, exception_handlers=errors)  # type: ignore[arg-type]
     app.middleware("http")(_guard)
+
+    def same_project(x_project: Annotated[str, Header()] = "") -> None:
+        if x_project not in ("", workspace.project.fact("id")):
+            raise _OtherProjectError("The server now has another project open. Reload the page to see it.")
+
     for routes in (_project_routes(workspace), _photo_routes(workspace)):
-        app.include_router(routes, prefix="/api")
+        app.include_router(routes, prefix="/api", dependencies=[Depends(same_project)])
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     return app
 

@@ -72,17 +72,23 @@ class Workspace:
     def _export(self) -> bool:
         start = time.monotonic()
         self.export()
+        self.assistant.save()
         # A large project rests for longer, so that writing its files never slows the page.
         self._stopping.wait(3 * (time.monotonic() - start))
         return False
 
     def _think(self) -> bool:
-        if self.assistant.version != self.project.version:
-            self.doing["model"] = "Learning"
+        if self.assistant.version == self.project.version:
+            return self.assistant.look_ahead()
+        self.doing["model"] = "Learning"
+        self.problems.pop("learning", None)
         try:
-            return self.assistant.learn() or self.assistant.look_ahead()
+            self.assistant.learn()
+        except GroundingError as error:
+            self.problems["learning"] = f"The model could not learn. {error}"
         finally:
-            self.doing.pop("model", None)
+            del self.doing["model"]
+        return True
 
     def _repeat(self, kind: str, step: Callable[[], bool]) -> None:
         """`step` says whether there is more to do at once."""

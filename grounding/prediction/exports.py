@@ -138,8 +138,9 @@ def upright_copy(source: Path) -> tuple[str, bytes]:
 
 def _held_out(names: Sequence[str]) -> set[str]:
     """About a fifth, chosen by name so that a photo keeps its side as others come and go. Neither side is empty."""
-    chosen = {name for name in names if zlib.crc32(name.encode(errors="replace")) % _VAL_EVERY == 0}
-    return chosen if 0 < len(chosen) < len(names) else set(names[-1:])
+    hashes = {name: zlib.crc32(name.encode(errors="replace")) for name in names}
+    chosen = {name for name in names if hashes[name] % _VAL_EVERY == 0}
+    return chosen if 0 < len(chosen) < len(names) else set(sorted(names, key=hashes.__getitem__)[:1])
 
 
 def yolo_files(photos: Iterable[tuple[str, Labelled]], val_photos: Collection[Path] = ()) -> Iterator[tuple[str, str]]:

@@ -71,7 +71,7 @@ class Job(NamedTuple):
         questions = [Question.of(one.caption, one.phrases, self.present, self.one_class) for one in answers]
         return Labelled(answers[0].path, answers[0].image, answers[0].size, questions)
 
-    def finish(self, interrupted: bool = False) -> None:
+    def finish(self, interrupted: bool = False, lost_photos: bool = False) -> None:
         """Write the label files once every shard is done. Part of a job never replaces a file that is there."""
         if (journal := self.journal) is None or not journal.folder.is_dir():
             return
@@ -87,7 +87,9 @@ class Job(NamedTuple):
             left = sum(not journal.has(request) for request in self.requests)
             if left and not interrupted:
                 log.info("%d questions are left to other shards. The last to finish writes the label files.", left)
-            elif next(photos(), None) and not (left and any(path.exists() for path in self.outputs.label_files)):
+            elif (left or lost_photos) and any(path.exists() for path in self.outputs.label_files):
+                log.info("Not every photo was answered, so the label files are left as they were.")
+            elif next(photos(), None):
                 self.outputs.write_labels(photos)
                 if not left:
                     journal.drop_other_jobs()

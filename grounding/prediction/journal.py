@@ -22,7 +22,9 @@ class _Entry(NamedTuple):
 
 
 def _key(request: Request) -> str:
-    return digest([str(request.path.absolute()), request.caption, request.error and request.place])
+    # As pairs, since the order of the classes gives them their numbers.
+    caption = list(request.caption.items()) if isinstance(request.caption, dict) else request.caption
+    return digest([str(request.path.absolute()), caption, request.error and request.place])
 
 
 def _stamp(request: Request) -> list[int] | None:

@@ -166,6 +166,15 @@ def test_suggestions_classes_two_tabs_and_a_double_click(page, serving, folder, 
         enter(page, "New classes", "green")
         expect(page.locator("#photos")).to_contain_text("Not checked for green")
 
+        page.get_by_role("button", name="Sentence").click()
+        page.locator("#photos button", has_text="0.png").click()
+        expect(page.locator("#state")).to_contain_text("Not checked for green")
+        page.wait_for_timeout(1500)
+        page.keyboard.press("Enter")
+        expect(page.locator("#message")).to_contain_text("classes too")
+        expect(boxes).to_have_count(10)
+        expect(page.locator("#progress")).to_contain_text("0 of 3")
+
 
 def test_a_sentence_is_pinned_explained_and_trained_on(page, serving, folder, tmp_path, cache, paint_model):
     rows, held = page.locator("#phrases li"), []
@@ -207,6 +216,7 @@ def test_the_server_answers_only_its_own_page_and_limits_uploads(serving, port):
     with serving() as address:
         assert status("POST", "/api/classes", Origin=address, **adding) == 200
         assert status("POST", "/api/classes", Origin="http://example.test", **adding) == 403
+        assert status("POST", "/api/classes", X_Project="of an earlier server", **adding) == 412
         assert status("GET", "/api/project", Sec_Fetch_Site="cross-site") == 403
         assert status("GET", "/api/project", Host=f"example.test:{port}") == 403
         assert status("GET", "/api/files/project.sqlite") == 400

@@ -104,6 +104,17 @@ def test_a_file_that_was_replaced_by_hand_inherits_no_boxes_and_a_renamed_one_ke
         assert [photo.name for photo in project.listed("left", 9)] == ["0.png"]
 
 
+def test_a_label_file_that_was_edited_is_kept_and_the_others_follow_the_project(project):
+    confirm(project, 1), exported(project)
+    (project.folder / "coco.json").write_text("mine")
+    confirm(project, 2)
+    with pytest.raises(GroundingError, match=r"coco\.json"):
+        exported(project)
+    assert (project.folder / "coco.json").read_text() == "mine" and "1.png" in (
+        project.folder / "val.jsonl"
+    ).read_text()
+
+
 def test_a_tab_that_has_not_seen_anothers_change_is_refused(project):
     project.save(1, Document(classes=[1]), False, 0, "one")
     project.save(1, Document(classes=[1]), False, 0, "one")
@@ -133,6 +144,9 @@ def test_an_imported_set_waits_to_be_confirmed(project, tmp_path, given):
         for photo in review.listed("left", 9):
             (mark,) = photo.draft.boxes
             assert (mark.label, mark.box) == (2, pytest.approx(BOX, abs=0.01))
+        review.rename_class(1, "Hound"), review.remove_photo(1)
+        assert list(import_path(review, project.folder / given)) == []
+        assert [one.name for one in review.classes()] == ["Hound", "cat"] and review.counts()["left"] == 1
     assert len(Coco(project.folder / "coco.json").labelled("train")) == 2
 
 
@@ -144,6 +158,11 @@ def test_it_learns_what_names_cannot_tell_and_the_model_can_be_taken_away(projec
         marks = [Mark(label=label, box=box) for label, colour in ((1, "red"), (2, "blue")) for box in gold[colour]]
         project.save(photo, Document(boxes=marks, classes=[1, 2]), confirm=True)
     assert assistant.learn() and not assistant.learn() and assistant.look_ahead()
+    (project.folder / MODEL).write_text("mine")
+    with pytest.raises(GroundingError, match="not written by this program"):
+        assistant.save()
+    (project.folder / MODEL).unlink()
+    assistant.save()
     suggested, red = assistant.suggestions(project.photo(6), project.classes()), sorted(painted(5)[1]["red"])
     assert sorted(tuple(map(round, mark.box)) for mark in suggested if mark.label == 1) == red
     assert len(Predictor(project.folder / MODEL, trust=True).detect(painted(5)[0], ["Dog"])) == 3
@@ -157,12 +176,15 @@ def test_release_twos_labels_become_classes_and_its_unsaved_corrections_drafts(t
     questions = answers["questions"]["val-0.jpg"]
     labels = [one | {"is_label": True, "text": one["head"]} for one in questions[0]["phrases"]]
     questions[:] = [questions[0] | {"caption": "circle, yeti", "phrases": labels}, questions[0] | {"saved": False}]
+    questions.append(questions[1] | {"caption": "cirlce", "phrases": [labels[0] | {"text": "cirlce"}]})
+    earlier = (folder / "coco.json").read_text()
     (folder / "answers.json").write_text(json.dumps(answers))
     with opened(folder) as project:
         assert exported(project) == ({1: "circle", 2: "yeti"}, [(1, 1)])
         photo = project.photo(1)
         assert not photo.confirmed.sentences and photo.draft.sentences[0].pins == {0: BOX, 1: None}
     assert read_json(folder / "answers.json") == answers
+    assert (folder / "before-migration/coco.json").read_text() == earlier
 
 
 def test_a_folder_of_other_labels_or_in_use_or_of_a_newer_page_is_left_alone(project, tmp_path):

@@ -1,8 +1,11 @@
 // The server, and the changes that are on their way to it.
 
+// The project that this tab shows. The server refuses to let it change another.
+let shown = "";
+
 export async function call(method, path, body) {
   const isJson = body !== undefined && !(body instanceof Blob);
-  const options = { method, body: isJson ? JSON.stringify(body) : body, headers: isJson ? { "Content-Type": "application/json" } : {} };
+  const options = { method, body: isJson ? JSON.stringify(body) : body, headers: { "X-Project": shown, ...isJson && { "Content-Type": "application/json" } } };
   const response = await fetch(`api/${path}`, options).catch(() => { throw new Error("The server does not answer."); });
   const content = await response.json().catch(() => ({ error: `The server failed with status ${response.status}.` }));
   if (!response.ok) throw Object.assign(new Error(content.error), { status: response.status });
@@ -16,6 +19,7 @@ const RETRY_MS = 1000;
 export class Outbox {
   constructor({ project, onChange, onStale, onRefused }) {
     Object.assign(this, { onChange, onStale, onRefused, queue: [], revisions: new Map(), problem: null, sending: null });
+    shown = project;
     this.writer = crypto.randomUUID();
     this.prefix = `outbox-${project}-`;
     // A tab holds the lock of its own queue for as long as it lives.
@@ -55,17 +59,17 @@ export class Outbox {
     this.onChange();
   }
 
-  // Later changes to a photo build on the revision that this tab has last seen.
-  seen(photo, revision) {
+  // Later changes to a photo build on the revision that their writer has last seen.
+  seen(photo, revision, writer = this.writer) {
     this.revisions.set(photo, revision);
-    for (const change of this.queue) if (change.photo === photo) change.revision = revision;
+    for (const change of this.queue) if (change.photo === photo && change.writer === writer) change.revision = revision;
   }
 
   async send() {
     while (this.queue.length && !this.sending) {
       const { photo, ...body } = this.sending = this.queue[0];
       try {
-        this.seen(photo, (await call("PUT", `photos/${photo}`, body)).revision);
+        this.seen(photo, (await call("PUT", `photos/${photo}`, body)).revision, body.writer);
         this.queue.shift();
         this.problem = null;
       } catch (error) {
@@ -81,7 +85,7 @@ export class Outbox {
     this.onChange();
     if (error.status !== 409 && error.status !== 400) return new Promise(resolve => setTimeout(resolve, RETRY_MS));
     if (error.status === 409 && await this.onStale(error.message)) {
-      await call("POST", `photos/${photo}/open`).then(opened => this.seen(photo, opened.revision), () => {});
+      await call("POST", `photos/${photo}/open`).then(opened => this.seen(photo, opened.revision, this.sending.writer), () => {});
     } else {
       this.queue = this.queue.filter(change => change.photo !== photo);
       this.onRefused(photo, error);

@@ -25,12 +25,10 @@ export function fill(node, data, children) {
 
 let fading;
 
-// `choices` gives what each button does. With none, the message goes by itself.
-export function say(text, choices = {}) {
+export function say(text, stays = false) {
   const close = () => { $("message").hidden = true; };
-  const buttons = Object.entries(Object.keys(choices).length ? choices : { Close: () => {} });
-  $("message").replaceChildren(text, ...buttons.map(([name, act]) => html("button", { onclick: () => { close(); act(); } }, name)));
+  $("message").replaceChildren(text, html("button", { onclick: close }, "Close"));
   $("message").hidden = false;
   clearTimeout(fading);
-  if (!Object.keys(choices).length) fading = setTimeout(close, 4000 + 60 * text.length);
+  if (!stays) fading = setTimeout(close, 4000 + 60 * text.length);
 }

@@ -18,7 +18,15 @@ let opening = 0, refreshing = 0;
 const outbox = new Outbox({
   project: state.project.id,
   onChange: () => panels.drawHeader(state, outbox),
-  onStale: message => new Promise(resolve => say(message, { "Keep mine": () => resolve(true), "Take theirs": () => resolve(false) })),
+  onStale: message => new Promise(resolve => {
+    const dialog = $("stale");
+    dialog.querySelector("p").textContent = message;
+    dialog.returnValue = "";
+    dialog.onclose = () => dialog.returnValue ? resolve(dialog.returnValue === "mine") : dialog.showModal();
+    dialog.showModal();
+    // An Enter that was meant for the photo must not answer this.
+    document.activeElement.blur();
+  }),
   onRefused: (id, error) => {
     if (error.status !== 409) say(error.message);
     if (id === state.photo?.id) attempt(open)(id);
@@ -65,6 +73,7 @@ function render() {
   $("welcome").hidden = Boolean(photo);
   $("toolbar").hidden = $("confirm").disabled = !photo;
   if (!photo) return;
+  if (state.mode === "labels") photo.classesSeen = true;
   const note = photo.looking ? "Looking…" : panels.noteOn(photo, project.classes) || "Not confirmed";
   $("name").textContent = photo.name;
   Object.assign($("state"), { textContent: note, className: note === "Confirmed" ? "badge done" : "badge" });
@@ -122,7 +131,7 @@ async function follow(photo, sentence) {
 // The model's boxes join those of the classes that the photo has not been searched for. They never replace any.
 function take(photo, { boxes, classes }) {
   const { document } = photo, own = document.boxes;
-  document.boxes = [...own, ...boxes.filter(mark => !document.classes.includes(mark.label) && !own.some(one => overlap(one.box, mark.box) > 0.5))];
+  document.boxes = [...own, ...boxes.filter(mark => !document.classes.includes(mark.label) && !own.some(one => classOf(one.label) && overlap(one.box, mark.box) > 0.5))];
   document.classes = [...new Set([...document.classes, ...classes])];
 }
 
@@ -135,7 +144,7 @@ async function suggest(photo) {
     if (photo !== state.photo || photo.left) return;
     take(photo, suggested);
     // What has just appeared has not been seen either.
-    if (photo.shownAt && suggested.boxes.length) Object.assign(photo, { shownAt: performance.now(), touched: false });
+    if (photo.shownAt && suggested.boxes.length) Object.assign(photo, { shownAt: performance.now(), touched: false, classesSeen: false });
     if (photo.edited) outbox.push(photo.id, photo.document, false);
   } finally {
     photo.looking = false;
@@ -187,11 +196,19 @@ async function confirm() {
   if (!photo || photo.left) return;
   if (!photo.touched && performance.now() - photo.shownAt < GLANCE_MS) return say("This one has only just appeared. Look it over, and confirm again.");
   if (!state.project.classes.length && !photo.document.sentences.length) return say("Add a class or a sentence first.");
-  photo.document.classes = [...new Set([...photo.document.classes, ...state.project.classes.map(one => one.id)])];
+  if (!photo.classesSeen && state.project.classes.length) {
+    state.mode = "labels";
+    Object.assign(photo, { shownAt: performance.now(), touched: false });
+    render();
+    return say("Look over this photo's classes too, and confirm again.");
+  }
+  // The boxes of a removed class are hidden, so they are kept only if they were checked before.
+  const checked = photo.document.classes = [...new Set([...photo.checked ?? [], ...state.project.classes.map(one => one.id)])];
+  photo.document.boxes = photo.document.boxes.filter(mark => checked.includes(mark.label));
   outbox.push(photo.id, photo.document, true);
   Object.assign(photo, { left: true, edited: false, checked: photo.document.classes });
   try {
-    if (!await goOn() && !state.offline) say("That was the last photo.");
+    if (!await goOn() && !state.offline && !outbox.problem) say("That was the last photo.");
   } finally {
     photo.left = false;
   }
@@ -215,7 +232,7 @@ async function upload(files) {
     }
   }
   await refresh();
-  if (problems.length) say(`${problems.length} of ${files.length} files were left out. ${problems[0]}`, { Close: () => {} });
+  if (problems.length) say(`${problems.length} of ${files.length} files were left out. ${problems[0]}`, true);
 }
 
 function asking(dialog, then) {
@@ -346,7 +363,7 @@ function keyAction({ key, ctrlKey, metaKey, shiftKey, repeat }) {
 
 addEventListener("keydown", event => {
   const isControl = event.target.closest("button, summary, a") && ["Enter", " "].includes(event.key);
-  const action = !event.target.closest("input, dialog") && !isControl && !event.altKey && keyAction(event);
+  const action = !event.target.closest("input") && !document.querySelector("dialog[open]") && !isControl && !event.altKey && keyAction(event);
   if (!action) return;
   event.preventDefault();
   action();
