@@ -236,6 +236,11 @@ def test_a_photo_that_goes_during_the_run_costs_only_itself(asked, photos, monke
     )
     assert "1 of 6 questions failed" in refusal(*asked, *EVERY_OUTPUT)
     assert len(read_json("coco.json")["images"]) == 5
+    monkeypatch.setattr(
+        Predictor, "predict", lambda *given, **options: (photos / "4.png").unlink(True) or predict(*given, **options)
+    )
+    assert "1 of 5 questions failed" in refusal(*asked, *EVERY_OUTPUT, "--threshold", 0.6)
+    assert len(read_json("coco.json")["images"]) == 5, "and a good file is not replaced by part of a job"
 
 
 @pytest.mark.parametrize("first", [0, 1])
