@@ -17,13 +17,13 @@ from grounding import Predictor
 from grounding.cli.console import console
 from grounding.data.readers.class_sets import ClassSet
 from grounding.demo.assistant import Assistant
-from grounding.demo.documents import Document, Mark, has_area
+from grounding.demo.documents import Document, Mark
 from grounding.demo.importing import add_photo
 from grounding.demo.project import Project
 from grounding.io.images import image_bytes
 from grounding.runs.configuration import compose_settings
 from grounding.runs.parts import build_reader
-from grounding.structures.boxes import iou, stacked
+from grounding.structures.boxes import has_area, iou, stacked
 
 _UNCOUNTED, _PHOTOS = 10, 30
 

@@ -9,12 +9,13 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from grounding.demo.documents import Mark, Sentence, has_area
+from grounding.demo.documents import Mark, Sentence
 from grounding.demo.project import Class, Project, StoredPhoto
 from grounding.errors import GroundingError
 from grounding.io.own_files import write_own
 from grounding.prediction.examples import Example
 from grounding.prediction.predictor import Predictor
+from grounding.structures.boxes import has_area
 
 MODEL = "model.safetensors"
 # These bound the work after each photo, whatever the size of the project.

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, model_valida
 
 from grounding.io import limits
 from grounding.prediction.answers import PRESENT, GroundedPhrase
-from grounding.structures.boxes import Box, enclosing
+from grounding.structures.boxes import Box, enclosing, has_area
 from grounding.structures.records import Span
 
 
@@ -22,10 +22,6 @@ class Mark(BaseModel):
         if not has_area(self.box):
             raise ValueError("a box must have some area")
         return self
-
-
-def has_area(box: Box) -> bool:
-    return box[0] < box[2] and box[1] < box[3]
 
 
 class Words(BaseModel):

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from grounding.demo.documents import Document, Sentence, has_area
+from grounding.demo.documents import Document, Sentence
 from grounding.demo.project import Class, Project, StoredPhoto
 from grounding.errors import GroundingError
 from grounding.io.own_files import OwnFiles
 from grounding.prediction.answers import GroundedPhrase, Instance
 from grounding.prediction.exports import Labelled, Question, coco_text, jsonl_text
 from grounding.prediction.outputs import Outputs
-from grounding.structures.boxes import Box
+from grounding.structures.boxes import Box, has_area
 from grounding.structures.records import Span
 
 LABEL_FILES = ("coco.json", "train.jsonl", "val.jsonl")

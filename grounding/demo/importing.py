@@ -9,13 +9,14 @@ from pathlib import Path
 
 from grounding.data.readers import Coco, Voc, Yolo
 from grounding.data.readers.class_sets import ClassSet
-from grounding.demo.documents import Document, Mark, has_area
+from grounding.demo.documents import Document, Mark
 from grounding.demo.project import Project, StoredPhoto
 from grounding.errors import GroundingError
 from grounding.io.files import digest, stamp, write_whole
 from grounding.io.images import SUFFIXES, read_image
 from grounding.prediction.exports import distinct_stems
 from grounding.prediction.requests import photos_under
+from grounding.structures.boxes import has_area
 from grounding.structures.labels import LabelledPhoto
 
 log = logging.getLogger(__name__)

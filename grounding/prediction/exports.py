@@ -16,7 +16,7 @@ from PIL import ExifTags, Image
 from grounding.io.images import image_bytes, read_image
 from grounding.model.detection.labeller import one_class_each
 from grounding.prediction.answers import GroundedPhrase
-from grounding.structures.boxes import Box, iou, stacked
+from grounding.structures.boxes import Box, has_area, iou, stacked
 from grounding.structures.labels import Detection
 
 YOLO_FILES = ("classes.txt", "train.txt", "val.txt", "data.yaml")
@@ -38,7 +38,7 @@ class Question(NamedTuple):
             for one in phrases
             if one.present >= present
             for box, score in one.instances
-            if box[0] < box[2] and box[1] < box[3]
+            if has_area(box)
         ]
         classes = {one.text for one in phrases if one.is_class and one_class}
         kept = {*one_class_each([one for one in things if one.label in classes])}

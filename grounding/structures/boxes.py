@@ -87,3 +87,7 @@ def pair_features(first: Tensor, second: Tensor) -> Tensor:
     log_ratio = (other_sides + 0.01).log() / 2 - (sides + 0.01).log() / 2
     same_box = overlap[0].square().square_()
     return torch.cat([*overlap, same_box, shift, relative_shift, relative_shift.abs(), log_ratio], 1)
+
+
+def has_area(box: Box) -> bool:
+    return box[0] < box[2] and box[1] < box[3]
