@@ -11,6 +11,7 @@ defaults:
   - loss: default
   - regions: owlvit
   - data: scenes
+  - mix: none
   - experiment: null # the model file's own choice, which by default is sl_ccrf
 
 protocol: merged # merged | any: what the targets aim at, and whose val Recall@1 picks the best checkpoint
@@ -66,6 +67,7 @@ candidates:
 compose:
   captions: 0 # at most this many that tell look-alikes apart: by side, order, size or what they wear
   absent: 0 # phrases that the photo does not show, from which presence is learnt
+  logic: 0 # about this many that deny something, are untrue, or name another one; for model.reasons
 
 optimizer:
   lr: 2e-3

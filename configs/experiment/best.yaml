@@ -3,7 +3,9 @@
 model:
   members: 3
   reads_caption: true
+  reasons: true
   absent_below: 0.3
+  pin_inertia: 1.5
   voting_iou: 0.35
   voting_weight: 5
 
@@ -12,7 +14,8 @@ targets:
 
 compose:
   captions: 12
-  absent: 8
+  absent: 7
+  logic: 10
 
 candidates:
   colours: true

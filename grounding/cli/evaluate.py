@@ -29,7 +29,7 @@ def main(config: DictConfig) -> None:
         split, card = str(config.split), checkpoint.card
         # As in prediction, a network that was trained on a user's labels answers them itself.
         if (
-            not split.startswith("composed_")
+            not split.startswith(("composed_", *(f"{name}_" for name in settings.mix)))
             and (card.lessons or not card.chain_labels)
             and (labels := label_set(settings, split))
         ):

@@ -2,29 +2,37 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from grounding.data.encoding import EncodedPhoto
 from grounding.structures.batch import Batch, Candidates, Gold, Text
-from grounding.structures.boxes import HIT_IOU, iou, stacked
+from grounding.structures.boxes import HIT_IOU, Box, iou, stacked
 from grounding.structures.records import Photo
+
+
+class Facts(NamedTuple):
+    """[P] each: the flags of `Phrase` that have these names."""
+
+    absent: Tensor
+    describes: Tensor
+    denied: Tensor
 
 
 @dataclass
 class LabelledBatch:
-    """A batch of all the phrases of some photos, with their gold boxes beside it, and [P] which are absent."""
+    """A batch of all the phrases of some photos, with what is known of them beside it."""
 
     batch: Batch
     gold: Gold
-    absent: Tensor
+    facts: Facts
     photos: list[Photo]
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
-        *gold, absent = (part.to(device, non_blocking=non_blocking) for part in (*self.gold, self.absent))
-        return replace(self, batch=self.batch.to(device, non_blocking), gold=Gold(*gold), absent=absent)
+        gold, facts = ([part.to(device, non_blocking=non_blocking) for part in own] for own in (self.gold, self.facts))
+        return replace(self, batch=self.batch.to(device, non_blocking), gold=Gold(*gold), facts=Facts(*facts))
 
     def pin_memory(self) -> Self:
         batch = self.batch._replace(
@@ -33,10 +41,20 @@ class LabelledBatch:
         )
         return replace(self, batch=batch)
 
+    @property
+    def is_hit(self) -> Tensor:
+        """[P], whether some candidate hits the phrase."""
+        return self.gold.iou.amax(1) >= HIT_IOU
+
+    def select(self, rows: Tensor) -> Self:
+        """With only these ascending rows of the phrases, whose neighbours in a chain then meet."""
+        gold, facts = ([part.index_select(0, rows) for part in own] for own in (self.gold, self.facts))
+        return replace(self, batch=self.batch.select(rows), gold=Gold(*gold), facts=Facts(*facts))
+
     def trainable(self) -> tuple[Batch, Gold]:
-        """Phrases that no candidate hits leave the chain, and their neighbours meet."""
-        kept = (self.gold.iou.amax(1) >= HIT_IOU).nonzero()[:, 0]
-        return self.batch.select(kept), Gold(*(part.index_select(0, kept) for part in self.gold))
+        """Phrases that no candidate hits leave the chain."""
+        kept = self.select(self.is_hit.nonzero()[:, 0])
+        return kept.batch, kept.gold
 
 
 def collate(encoded: Sequence[EncodedPhoto]) -> Batch:
@@ -56,18 +74,23 @@ def match_gold(photos: Sequence[Photo], candidates: Candidates, protocol: str) -
     frames = torch.tensor([(photo.width, photo.height) * 2 for photo in photos])
     frames = frames.repeat_interleave(torch.tensor([len(photo.phrases) for photo in photos]), 0)
 
-    def nearest(protocol: str) -> tuple[Tensor, Tensor]:
-        gold = stacked([phrase.accepted(protocol) for phrase in phrases]) / frames[:, None]
+    def nearest(boxes: Sequence[Sequence[Box]]) -> tuple[Tensor, Tensor]:
+        gold = stacked(boxes) / frames[:, None]
         best, which = iou(candidates.boxes, gold).max(2)
         return best * candidates.mask, gold.gather(1, which[:, :, None].expand(-1, -1, 4))
 
-    return Gold(*nearest(protocol), *nearest("any"), torch.tensor([phrase.names_several for phrase in phrases]))
+    return Gold(
+        *nearest([phrase.accepted(protocol) for phrase in phrases]),
+        *nearest([phrase.boxes for phrase in phrases]),
+        torch.tensor([phrase.names_several for phrase in phrases]),
+        nearest([phrase.peers for phrase in phrases])[0],
+    )
 
 
 def collate_labelled(encoded: Sequence[EncodedPhoto], protocol: str) -> LabelledBatch:
     batch, photos = collate(encoded), [one.photo for one in encoded]
-    absent = torch.tensor([phrase.absent for photo in photos for phrase in photo.phrases])
-    return LabelledBatch(batch, match_gold(photos, batch.candidates, protocol), absent, photos)
+    flags = torch.tensor([(one.absent, one.describes, one.denied) for photo in photos for one in photo.phrases])
+    return LabelledBatch(batch, match_gold(photos, batch.candidates, protocol), Facts(*flags.unbind(1)), photos)
 
 
 def reachable(photos: Sequence[Photo], candidates: Candidates) -> list[dict[str, bool]]:

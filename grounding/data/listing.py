@@ -7,7 +7,7 @@ annotations change, and each photo stays packed in it until a batch asks for tha
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from grounding.data.composing import VERSION as COMPOSING_VERSION
 from grounding.data.composing import Composer
@@ -50,15 +50,21 @@ class PackedPhoto(NamedTuple):
         return cls(photo.id, photo.file, digest(text) if text else None, packed, is_long(photo.width, photo.height))
 
     def unpack(self) -> Photo:
-        identifier, file, width, height, captions = json.loads(self.packed)
-        return Photo(identifier, file, width, height, tuple([_caption(*fields) for fields in captions]))
+        _, _, width, height, captions = json.loads(self.packed)
+        return Photo(self.id, self.file, width, height, tuple([_caption(*fields) for fields in captions]))
 
 
 def _caption(number: int, text: str, phrases: list) -> Caption:
-    parsed = [
-        Phrase(tuple(span), tuple(map(tuple, boxes)), tuple(types), *flags) for span, boxes, types, *flags in phrases
-    ]
-    return Caption(number, text, tuple(parsed))
+    return Caption(number, text, tuple([Phrase(*map(_frozen, fields)) for fields in phrases]))
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def _annotated(caption: Caption) -> tuple:
+    """Less the fields that only composed phrases have. Stored runs know their data by a digest of this."""
+    return caption.number, caption.text, [phrase[: Phrase._fields.index("describes")] for phrase in caption.phrases]
 
 
 class Listing(NamedTuple):
@@ -80,8 +86,23 @@ class Listing(NamedTuple):
             sum(phrase.absent for phrase in phrases),
             sum(caption.is_lone_phrase for photo in photos for caption in photo.captions),
             commonest_last_words(text for photo in photos for text in photo.phrase_texts),
-            digest([(photo.id, photo.captions) for photo in photos]),
+            digest([(photo.id, list(map(_annotated, photo.captions))) for photo in photos]),
         )
+
+    @property
+    def is_of_expressions(self) -> bool:
+        """Whether most of its phrases are whole captions, as RefCOCO's are."""
+        return 2 * self.lone_phrases > self.boxed_phrases
+
+    def under(self, name: str, images: Path) -> "Listing":
+        """Fit to stand beside another set's photos: `name` leads each id, and each file is a whole path."""
+        moved = [one._replace(id=f"{name}/{one.id}", file=str(images / one.file)) for one in self.photos]
+        return self._replace(photos=moved)
+
+    def joined(self, other: "Listing") -> "Listing":
+        """With the other's photos and absent phrases too. All else still describes this one alone."""
+        absent = self.absent_phrases + other.absent_phrases
+        return self._replace(photos=self.photos + other.photos, absent_phrases=absent)
 
 
 def list_split(

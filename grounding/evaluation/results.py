@@ -85,9 +85,15 @@ def results_of(photos: Sequence[AnsweredPhoto]) -> Results:
         results["instances"]["several_f1"] = mean_by_type(*zip(*several, strict=True))
     if boxed:
         results["instances"]["calibration_error"] = {"all": error}
-    absent = [answer.ranking.present for photo in photos for answer in photo.answers if answer.phrase.absent]
-    if absent and boxed:
-        results["presence"] = presence_scores([answer.ranking.present for answer in boxed], absent)
+    present, absent = list[float](), list[float]()
+    for photo, answers in photos:
+        truths = (caption.holds(number) for caption in photo.captions for number in range(len(caption.phrases)))
+        for (phrase, ranking, *_), holds in zip(answers, truths, strict=True):
+            # A description is scored with the phrase that it describes.
+            if phrase.scored and not phrase.describes:
+                (present if holds else absent).append(ranking.present)
+    if absent and present:
+        results["presence"] = presence_scores(present, absent)
     return results
 
 

@@ -46,11 +46,13 @@ class ChainNetwork(nn.Module):
         self.context, self.bert = context, bert.train() if bert else None
 
     def forward(self, batch: Batch) -> Scores:
-        return self.scores_and_vectors(batch)[0]
+        return self.scores_and_vectors(batch, self.states(batch))[0]
 
-    def scores_and_vectors(self, batch: Batch) -> tuple[Scores, Tensor, Tensor]:
+    def states(self, batch: Batch) -> Tensor:
+        return self.bert(batch.text.tokens, batch.text.counts) if self.bert else batch.text.states
+
+    def scores_and_vectors(self, batch: Batch, states: Tensor) -> tuple[Scores, Tensor, Tensor]:
         """The scores, with the phrases' vectors and the fused vectors that they came from."""
-        states: Tensor = self.bert(batch.text.tokens, batch.text.counts) if self.bert else batch.text.states
         edges = batch.edges()
         phrases, contexts = self.phrases(states, batch, context_spans(batch, edges, self.context))
         emissions, fused = self.emissions(phrases, self.regions(batch), batch.candidates)

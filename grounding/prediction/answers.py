@@ -31,7 +31,7 @@ class GroundedPhrase:
         box: x1, y1, x2, y2 in the pixels of the upright photo, around all of the instances.
         probability: the marginal of this box, summed over the near-duplicate candidates that it stands for.
         head: the noun that it is about: "dog", for "his brown dog".
-        present: the probability that the photo shows the phrase at all. The other probabilities assume that it does.
+        present: the probability that the photo shows the phrase as described. The other probabilities assume so.
         instances: each thing that it names, surest first. There is always at least one.
         is_label: it stood alone or in a list, and not inside a sentence.
         is_class: it is a label that means every thing of its kind. Its probabilities are then the scores of `detect`,

@@ -1,5 +1,7 @@
 """Answering sentences with the network and the CRF."""
 
+import itertools
+import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import torch
@@ -13,6 +15,8 @@ from grounding.model.ours.ranking import Ranking, Reasons
 from grounding.model.targets import known_targets
 from grounding.model.text import TextEncoder
 from grounding.prediction.answers import ALTERNATIVES, Alternative, GroundedPhrase, Instance
+from grounding.prediction.expressions import Parted, parted
+from grounding.prediction.lists import FindPhrases
 from grounding.prediction.photos import KnownPhoto
 from grounding.prediction.pins import with_pins
 from grounding.prediction.reading import Chain
@@ -32,14 +36,18 @@ _CHAINS_A_PASS = 64
 
 
 class ChainAnswers:
-    def __init__(self, model: Checkpoint, proposer: Proposer, encoder: TextEncoder, device: torch.device) -> None:
-        self.card, self.proposer, self.encoder, self.device = model.card, proposer, encoder, device
+    """`find` is the chunker, with which a model that reasons reads all the parts of a marked caption."""
+
+    def __init__(
+        self, model: Checkpoint, proposer: Proposer, encoder: TextEncoder, device: torch.device, find: FindPhrases
+    ) -> None:
+        self.card, self.proposer, self.encoder, self.device, self.find = model.card, proposer, encoder, device, find
         self.network = model.card.build(model.weights).to(device).eval()
-        self._encoded: LRUCache[Hashable, EncodedPhoto] = LRUCache(_REMEMBERED_QUESTIONS)
+        self._encoded: LRUCache[Hashable, tuple[EncodedPhoto, list[int]]] = LRUCache(_REMEMBERED_QUESTIONS)
 
     def phrases(self, photo: KnownPhoto, chains: Sequence[Chain], pins: Boxes) -> list[GroundedPhrase]:
         owners = [(chain, phrase.span) for chain in chains for phrase in chain.caption.phrases]
-        rankings = [ranking for _, own in self._passes(photo, chains, pins, explain=False) for ranking in own]
+        rankings = [own[row] for _, rows, own in self._passes(photo, chains, pins, explain=False) for row in rows]
         return [
             grounded(chain, span, Ranking([pin], [1.0], None) if (pin := pins.get(row)) else one.in_pixels(*photo.size))
             for row, ((chain, span), one) in enumerate(zip(owners, rankings, strict=True))
@@ -48,33 +56,49 @@ class ChainAnswers:
     def explained(
         self, photo: KnownPhoto, chains: Sequence[Chain], pins: Boxes, gold: Boxes
     ) -> list[tuple[Reasons, Tensor | None]]:
-        """What decided each phrase, and its q if its gold box is known."""
+        """What decided each phrase, and its q if its gold box is known. τ from a part that is not given is left out."""
         found: list[tuple[Reasons, Tensor | None]] = []
-        for encoded, rankings in self._passes(photo, chains, pins, explain=True):
-            targets = self._targets(encoded, [gold.get(len(found) + row) for row in range(len(rankings))])
-            found += [(one.reasons, target) for one, target in zip(rankings, targets, strict=True) if one.reasons]
+        for encoded, rows, rankings in self._passes(photo, chains, pins, explain=True):
+            known = {row: gold.get(number) for number, row in enumerate(rows, len(found))}
+            targets = self._targets(encoded, [known.get(row) for row in range(len(rankings))])
+            found += [
+                (reasons if row - 1 in rows else reasons._replace(transitions=None), targets[row])
+                for row in rows
+                if (reasons := rankings[row].reasons)
+            ]
         return found
 
     def _passes(
         self, photo: KnownPhoto, chains: Sequence[Chain], pins: Boxes, explain: bool
-    ) -> Iterator[tuple[EncodedPhoto, list[Ranking]]]:
-        rows, decoding = range(0), parts.decoding_of(self.card.settings)
+    ) -> Iterator[tuple[EncodedPhoto, list[int], list[Ranking]]]:
+        """Each has a ranking for every part, and the rows of the phrases that were asked for."""
+        done, decoding = 0, parts.decoding_of(self.card.settings)
         for start in range(0, len(chains), _CHAINS_A_PASS):
-            encoded, columns = self._encode(photo, chains[start : start + _CHAINS_A_PASS]), None
-            rows = range(rows.stop, rows.stop + len(encoded.text.spans))
-            if own := {index - rows.start: box for index, box in pins.items() if index in rows}:
+            (encoded, rows), columns = self._encode(photo, chains[start : start + _CHAINS_A_PASS]), None
+            if own := {row: pins[number] for number, row in enumerate(rows, done) if number in pins}:
                 encoded, columns = with_pins(encoded, None if self.proposer.reads_captions else photo.seen.regions, own)
                 columns = columns.to(self.device)
-            yield encoded, answer(self.network, collate([encoded]).to(self.device), decoding, columns, explain)
+            describes = torch.tensor([phrase.describes for phrase in encoded.photo.phrases], device=self.device)
+            rankings = answer(self.network, collate([encoded]).to(self.device), decoding, columns, explain, describes)
+            _warn_of_denials(encoded.photo, rankings)
+            yield encoded, rows, rankings
+            done += len(rows)
 
     @torch.no_grad()
-    def _encode(self, known: KnownPhoto, chains: Sequence[Chain]) -> EncodedPhoto:
-        photo = Photo("", "", *known.size, tuple(chain.caption for chain in chains))
-        if (key := (known.key, photo)) not in self._encoded:
+    def _encode(self, known: KnownPhoto, chains: Sequence[Chain]) -> tuple[EncodedPhoto, list[int]]:
+        if (key := (known.key, *chains)) not in self._encoded:
+            marked = [chain.caption for chain in chains if chain.is_marked and self.card.reads_parts]
+            in_parts = dict(zip(marked, parted(marked, self.find) if marked else (), strict=True))
+            each = [in_parts.get(chain.caption) or Parted.whole(chain.caption) for chain in chains]
+            photo = Photo("", "", *known.size, tuple(one.caption for one in each))
             text = encode_text([photo], self.encoder, parts.reads_frozen_states(self.card.settings))[0]
             encoded = EncodedPhoto(photo, text, *self.proposer.propose(known.seen, photo))
             self.card.check_sizes(encoded.sizes)
-            self._encoded[key] = encoded
+            starts = itertools.accumulate((len(one.caption.phrases) for one in each), initial=0)
+            self._encoded[key] = (
+                encoded,
+                [start + row for start, one in zip(starts, each, strict=False) for row in one.rows],
+            )
         return self._encoded[key]
 
     def _targets(self, encoded: EncodedPhoto, gold: Sequence[Box | None]) -> list[Tensor | None]:
@@ -87,6 +111,16 @@ class ChainAnswers:
         ]
         matched = match_gold([encoded.photo._replace(captions=tuple(captions))], encoded.candidates, "merged")
         return known_targets(parts.build_targets(self.card.settings), matched.iou, encoded.candidates.mask)
+
+
+def _warn_of_denials(photo: Photo, rankings: Sequence[Ranking]) -> None:
+    texts = (caption.text for caption in photo.captions for _ in caption.phrases)
+    for text in dict.fromkeys(text for text, ranking in zip(texts, rankings, strict=True) if ranking.doubtful_denial):
+        warnings.warn(
+            f"{' '.join(text.split())!r:.80} seems to deny something, and the model may have misread that. It "
+            'follows one denial of one thing best, as in "the man without a hat".',
+            stacklevel=2,
+        )
 
 
 def grounded(chain: Chain, span: Span, ranking: Ranking) -> GroundedPhrase:

@@ -45,7 +45,7 @@ def class_reasons(phrase: GroundedPhrase, size: tuple[int, int]) -> Reasons:
     """With no chain, each box's ε is the log odds of its own score."""
     boxes, scores = zip(*phrase.instances, *((one.box, one.probability) for one in phrase.alternatives), strict=True)
     chances = torch.tensor(scores)
-    return Reasons(stacked([boxes])[0] / torch.tensor(size * 2), chances.logit(_LEAST), chances, 0, 0, None)
+    return Reasons(stacked([boxes])[0] / torch.tensor(size * 2), chances.logit(_LEAST), chances, 0, None)
 
 
 def as_found(phrase: GroundedPhrase, size: tuple[int, int]) -> Found:

@@ -118,7 +118,7 @@ class Explanation:
                     own.emissions,
                     own.marginals,
                     target,
-                    row - own.step_back if own.step_back else None,
+                    None if own.transitions is None else row - 1,
                     own.transitions,
                     own.chosen,
                     alone,

@@ -2,8 +2,8 @@
 
 import copy
 import sys
+import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
 from numbers import Real
 from pathlib import Path
 
@@ -14,15 +14,14 @@ from grounding.errors import GroundingError
 from grounding.io.devices import best_device
 from grounding.io.files import user_path
 from grounding.io.images import ImageLike, load_image
-from grounding.io.weight_files import SHIPPED
 from grounding.model.detection.labeller import Found, Labeller, detections, one_class_each
-from grounding.model.ours.chunker import Chunker, encode_words
 from grounding.model.text import TextEncoder
 from grounding.prediction.answers import GroundedPhrase
 from grounding.prediction.chain_answers import Boxes, ChainAnswers
 from grounding.prediction.class_answers import as_found, class_phrase, class_reasons, pinned
 from grounding.prediction.examples import Example, checked_examples, labelled
 from grounding.prediction.explanation import Explanation
+from grounding.prediction.finder import PhraseFinder
 from grounding.prediction.learning import Outcome, learn
 from grounding.prediction.photos import KnownPhoto, Photos
 from grounding.prediction.pins import Pins, checked_boxes
@@ -32,8 +31,8 @@ from grounding.regions.proposing import Proposer
 from grounding.regions.protocols import Importer
 from grounding.runs import parts
 from grounding.runs.checkpoint import checkpoint_path, export_weights, load_checkpoint
+from grounding.structures.english import denies
 from grounding.structures.labels import Detection
-from grounding.structures.records import Span
 
 _REMEMBERED_QUESTIONS = 16
 
@@ -76,10 +75,12 @@ class Predictor:
                 "Use a checkpoint that was trained with regions=owlvit."
             )
         self._proposer = Proposer(source, parts.candidate_rule(settings), self._stored.card.head_words)
-        self._chunker_file = user_path(chunker or SHIPPED / "chunker.safetensors")
         self._encoder = TextEncoder(settings.encoder.name, self._device)
+        self._find_phrases = PhraseFinder(
+            chunker, {self._stored.card.settings.encoder.name: self._encoder}, self._device
+        )
         model = self._stored._replace(card=self._stored.card._replace(settings=settings))
-        self._answers = ChainAnswers(model, self._proposer, self._encoder, self._device)
+        self._answers = ChainAnswers(model, self._proposer, self._encoder, self._device, self._find_phrases)
         self._cache_dir = user_path(cache_dir) if cache_dir else None
         self._forget()
         # After `learn`, how much it helped.
@@ -211,6 +212,13 @@ class Predictor:
         return own, [row for row, chain in enumerate(owners) if chain in own]
 
     def _find(self, photo: KnownPhoto, classes: Mapping[str, str]) -> dict[str, Found]:
+        for name, words in classes.items():
+            if denies(words) and name not in self.classes:
+                warnings.warn(
+                    f"The detector cannot read the denial in the label {words!r:.60}, and will find what it names. "
+                    "Teach it the class from a few photos, or ask for one such thing in [brackets].",
+                    stacklevel=3,
+                )
         if (key := (photo.key, self.effort, *classes.items())) not in self._found:
             self._found[key] = self._labeller.find(photo.viewed(self.effort), classes) if classes else {}
         return self._found[key]
@@ -234,19 +242,6 @@ class Predictor:
         if typed not in self._read:
             self._read[typed] = read_typed(typed, self._find_phrases)
         return self._read[typed]
-
-    @cached_property
-    def _chunker(self) -> tuple[Chunker, TextEncoder]:
-        chunker = Chunker.load(self._chunker_file)
-        shared = chunker.encoder_name == self._stored.card.settings.encoder.name
-        return chunker, self._encoder if shared else TextEncoder(chunker.encoder_name, self._device)
-
-    def _find_phrases(self, texts: Sequence[str]) -> list[list[Span]]:
-        chunker, encoder = self._chunker
-        for text, pieces in zip(texts, encoder.pieces(texts), strict=True):
-            if len(pieces.tokens) >= encoder.tokenizer.model_max_length:
-                raise GroundingError(f"The caption {text!r:.80} is longer than the encoder can read. Shorten it.")
-        return chunker.find(encode_words(texts, encoder))
 
 
 def _checked(threshold: float | None) -> float | None:

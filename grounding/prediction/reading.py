@@ -10,7 +10,7 @@ from grounding.errors import GroundingError
 from grounding.io import limits
 from grounding.prediction.lists import FindPhrases, are_names, as_list, stretches
 from grounding.prediction.marks import check_typed, read_marks
-from grounding.structures.english import is_place, names_a_class, words_of
+from grounding.structures.english import is_link, is_place, names_a_class, words_of
 from grounding.structures.records import Caption, Phrase, Span
 
 Typed = str | Sequence[str] | Mapping[str, str]
@@ -24,11 +24,13 @@ class Chain(NamedTuple):
 
     Attributes:
         words: if it is a class, of which the photo may show any number, the words to look for.
+        is_marked: its phrases were typed in brackets.
     """
 
     caption: Caption
     offset: int = 0
     words: str | None = None
+    is_marked: bool = False
 
     @property
     def is_label(self) -> bool:
@@ -45,13 +47,15 @@ def _label(text: str, offset: int = 0, words: str | None = None) -> list[Chain]:
     return _chain(text.strip(), [(0, len(text.strip()))], offset + lead, words or text.strip())
 
 
-def _things(text: str, spans: Sequence[Span]) -> list[Span]:
-    """Less the later phrases that only give a place, as in "the girl on the left of the photo"."""
-    return [span for span in spans if not is_place(text[slice(*span)], text[: span[0]])] or list(spans)
+def things_among(text: str, spans: Sequence[Span]) -> list[Span]:
+    """Less the phrases that only give a place, as in "the girl on the left", or lead on, as in "the girl who"."""
+    named = [(span, text[slice(*span)]) for span in spans]
+    things = [span for span, words in named if not (is_place(words, text[: span[0]]) or is_link(words.lower()))]
+    return things or list(spans)
 
 
 def _item(text: str, phrases: Sequence[Span], offset: int) -> list[Chain]:
-    return _chain(text, _things(text, phrases), offset) if phrases else _label(text, offset)
+    return _chain(text, things_among(text, phrases), offset) if phrases else _label(text, offset)
 
 
 def classes_of(labels: Any) -> dict[str, str]:
@@ -84,7 +88,7 @@ def read_typed(typed: Typed, find: FindPhrases) -> list[Chain]:
     if _QUOTED_LIST.fullmatch(typed):
         return [chain for start, end in stretches(text, []) for chain in _label(text[start:end], start)]
     if marked:
-        return _chain(text, marked)
+        return [chain._replace(is_marked=True) for chain in _chain(text, marked)]
 
     (phrases,) = find([text])
     items = stretches(text, phrases)
@@ -97,4 +101,4 @@ def read_typed(typed: Typed, find: FindPhrases) -> list[Chain]:
             parts = ", ".join(text[slice(*span)] for span in phrases)
             warnings.warn(f"{text!r:.60} is read as one phrase. For several, write: {parts}", stacklevel=4)
         return _chain(lone, [(0, len(lone))], items[0][0], lone if names_a_class(lone) else None)
-    return _chain(text, _things(text, phrases))
+    return _chain(text, things_among(text, phrases))

@@ -31,25 +31,30 @@ MOVED_CLASSES = {
 _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
     "candidates": {"descriptions": False, "colours": False},
     "data": {"prompts": None},
-    "compose": {"captions": 0, "absent": 0},
+    "compose": {"captions": 0, "absent": 0, "logic": 0},
     "encoder": {"bf16": False},
     "model": {
         "members": 1,
         "reads_caption": False,
         "instances": False,
+        "reasons": False,
         "absent_below": 0.0,
+        "pin_inertia": 0.0,
         "voting_weight": 0.0,
         "voting_iou": 0.5,
         "regressed": "hits",
     },
 }
-_ONLY_IN_THE_DEFAULT_NETWORK = {"attention_layers": 0, "reads_caption": False, "instances": False}
+_ONLY_IN_THE_DEFAULT_NETWORK = {"attention_layers": 0, "reads_caption": False, "instances": False, "reasons": False}
 
 
 def translated(values: dict[str, Any], typed: Collection[str] = ()) -> dict[str, Any]:
     """Where spellings disagree one of them wins, unless the user has just `typed` the one that would be lost."""
     values = copy.deepcopy(values)
     values.setdefault("effort", "normal")
+    values["mix"] = {
+        name: _with_reader(name, own) for name, own in (values.get("mix") or {}).items() if own is not None
+    }
     for group, earlier in _BEFORE_THEY_EXISTED.items():
         values[group] = earlier | values.get(group, {})
     for part in (*SHORT_NAMES.values(), "loss"):
@@ -73,6 +78,12 @@ def translated(values: dict[str, Any], typed: Collection[str] = ()) -> dict[str,
     # It is always the run folder.
     values["trainer"].pop("default_root_dir", None)
     return values
+
+
+def _with_reader(name: str, mixed: Any) -> dict[str, Any]:
+    if not isinstance(mixed, dict) or not (mixed.get("_target_") or mixed.get("format") in BUILTIN["data"]):
+        raise GroundingError(f"Settings: +mix.{name}.format must be one of {', '.join(BUILTIN['data'])}.")
+    return mixed | {"_target_": mixed.get("_target_") or BUILTIN["data"][mixed["format"]]}
 
 
 def _name_the_class(values: dict[str, Any], key: str, part: str, typed: Collection[str]) -> None:

@@ -49,6 +49,7 @@ class ModelCard(NamedTuple):
         code: the digest of the code that trained it, as in provenance.json.
         lessons: what it has learnt about classes.
         chain_labels: its network was trained on a user's own labels, so it answers the labels that no lesson has.
+        whole_expressions: it was trained on expressions that are one phrase each, as RefCOCO's are.
     """
 
     settings: Settings
@@ -58,6 +59,12 @@ class ModelCard(NamedTuple):
     code: str | None = None
     lessons: Sequence[Lesson] = ()
     chain_labels: bool = False
+    whole_expressions: bool = False
+
+    @property
+    def reads_parts(self) -> bool:
+        """Whether "[a man with no hat]" is given to it as a chain of two."""
+        return self.settings.model.reasons and not self.whole_expressions
 
     def plain(self) -> dict[str, Any]:
         fields = self._asdict() | {"settings": self.settings.plain(), "sizes": self.sizes._asdict()}
@@ -71,7 +78,7 @@ class ModelCard(NamedTuple):
             # Format version 2 did not record it, and its networks answered every label.
             chain_labels = plain.get("chain_labels", settings.data.is_own)
             fields = (plain["head_words"], plain.get("presence", False), plain.get("code"), lessons, chain_labels)
-            return cls(settings, InputSizes(**plain["sizes"]), *fields)
+            return cls(settings, InputSizes(**plain["sizes"]), *fields, plain.get("whole_expressions", False))
         except (KeyError, TypeError, ValueError) as error:
             raise GroundingError(f"The checkpoint {source} is damaged at {first_line(error)}. Restore it.") from None
 
@@ -177,8 +184,9 @@ def export_weights(checkpoint: Checkpoint, output: Path) -> None:
         except GroundingError:
             raise GroundingError(f"{output} is not a model, and would be replaced. Choose another name.") from None
     settings = checkpoint.card.settings.model_copy(deep=True)
-    settings.cache_dir = settings.data.images = settings.data.splits = None
-    settings.data.root = settings.data.root and "data"
+    settings.cache_dir = None
+    for data in (settings.data, *settings.mix.values()):
+        data.root, data.images, data.splits = data.root and "data", None, None
     settings.regions.source = settings.regions.source and "features"
     settings.init, settings.callbacks = settings.init and Path(settings.init).name, {}
     for group, key in ((settings.encoder, "name"), (settings.regions, "model")):

@@ -14,7 +14,7 @@ from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
 from grounding.errors import GroundingError, first_line
 from grounding.io.files import user_path, validated
 from grounding.runs.aliases import CONFIGS, MOVED_CLASSES, SHORT_NAMES, translated
-from grounding.runs.settings import PARTS, Settings
+from grounding.runs.settings import LOADING, PARTS, Settings
 
 if TYPE_CHECKING:
     from grounding.runs.checkpoint import Checkpoint
@@ -48,7 +48,9 @@ def _plain(config: DictConfig) -> dict[str, Any]:
 def _checked(values: dict[str, Any], typed: Sequence[str] = ()) -> Settings:
     """Validate, and make paths absolute so that the run can be resumed or evaluated from any folder."""
     settings = validated(Settings, translated(values, typed), "Settings")
-    paths: list[tuple[Any, str]] = [(settings.data, key) for key in ("root", "images", "splits")]
+    paths: list[tuple[Any, str]] = [
+        (data, key) for data in (settings.data, *settings.mix.values()) for key in ("root", "images", "splits")
+    ]
     paths += [(settings.regions, "source"), (settings, "cache_dir")]
     names = [(settings.encoder, "name"), (settings.regions, "model")]
     paths += [(group, key) for group, key in names if user_path(getattr(group, key)).is_dir()]
@@ -106,8 +108,7 @@ def overridden(saved: Settings, config: DictConfig, keys: Sequence[str]) -> Sett
     if "trainer" in keys:
         taken += [f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "precision")]
     if "data" in keys and given["data"]["_target_"] != saved.data.target:
-        loading = ("batch_size", "batch_unit", "workers", "unboxed_in_chain")
-        values["data"] = given["data"] | {key: values["data"][key] for key in loading}
+        values["data"] = given["data"] | {key: values["data"][key] for key in LOADING}
     if "regions" in keys:
         chosen, stored = given["regions"], values["regions"]
         # Plain regions=owlvit does not undo a folder that stands in for its model.

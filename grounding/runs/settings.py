@@ -20,6 +20,8 @@ from grounding.io.files import user_path
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 PARTS = ("data", "regions", "network", "targets", "loss")
+# The keys of `data` that say how any set is loaded.
+LOADING = ("batch_size", "batch_unit", "workers", "unboxed_in_chain")
 
 
 class _Group(BaseModel, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False):
@@ -34,13 +36,16 @@ class Part(_Group, extra="allow"):
     target: str = Field(alias="_target_")
 
 
-class Data(Part):
-    offered = ("root", "images", "splits", "name", "scenes")
-    format: str | None
+class _DataSet(Part):
+    format: str | None = None
     root: str | None = None
     images: str | None = None
     splits: str | None = None
     name: str | None = None
+
+
+class Data(_DataSet):
+    offered = ("root", "images", "splits", "name", "scenes")
     scenes: dict[Literal["train", "val", "test"], PositiveInt] | None = None
     prompts: dict[str, str] | None
     batch_size: PositiveInt
@@ -83,6 +88,13 @@ class Candidates(_Group):
 class Compose(_Group):
     captions: NonNegativeInt
     absent: NonNegativeInt
+    logic: NonNegativeInt
+
+
+class Mixed(_DataSet):
+    """A further data set, which is read as `data` is. `compose` has the keys in which it differs from the run's."""
+
+    compose: dict[Literal["captions", "absent", "logic"], NonNegativeInt] = {}
 
 
 class Encoder(_Group):
@@ -111,7 +123,9 @@ class Model(_Group):
     members: PositiveInt
     reads_caption: bool
     instances: bool
+    reasons: bool
     absent_below: Fraction
+    pin_inertia: NonNegativeFloat
 
 
 class Optimizer(_Group):
@@ -167,6 +181,7 @@ class Trainer(BaseModel, extra="allow"):
 
 class Settings(_Group):
     data: Data
+    mix: dict[Annotated[str, Field(pattern=r"^[A-Za-z][\w-]*$")], Mixed]
     regions: Regions
     candidates: Candidates
     compose: Compose
@@ -189,6 +204,15 @@ class Settings(_Group):
     @property
     def cache(self) -> Path:
         return user_path(self.cache_dir) if self.cache_dir else default_cache()
+
+    def of_set(self, name: str) -> "Settings":
+        """As if the set of `mix` that has this name were the run's only data."""
+        values = self.plain()
+        own = values["mix"][name]
+        compose, loading = values["compose"] | own.pop("compose"), {key: values["data"][key] for key in LOADING}
+        return Settings.model_validate(
+            values | {"data": loading | {"prompts": None} | own, "compose": compose, "mix": {}}
+        )
 
     def plain(self) -> dict[str, Any]:
         """As containers that YAML and a weights-only checkpoint can hold."""

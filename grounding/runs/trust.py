@@ -67,6 +67,8 @@ def _risks(settings: Settings, groups: Sequence[str]) -> list[tuple[tuple[str, .
                 else:
                     is_safe = not isinstance(value, str) or (group in LIGHTNING and path[-1] in _NEVER_A_PATH)
                 found += [] if is_safe else [(path, str(value))]
+    for name in settings.mix if "data" in groups else ():
+        found += [(("mix", name, *path[1:]), value) for path, value in _risks(settings.of_set(name), ["data"])]
     return found
 
 

@@ -32,7 +32,7 @@ SCORE = "val_score"
 PROGRESS = "progress"
 # Where and for how long a run goes on, and what it reports. Anything else would make it another experiment.
 _MAY_CHANGE = re.compile(
-    r"(logger|callbacks)\..*|data\.(root|images|splits|workers)|regions\.source|cache_dir|test"
+    r"(logger|callbacks)\..*|(data|mix\.[^.]+)\.(root|images|splits|workers)|regions\.source|cache_dir|test"
     r"|trainer\.(?!gradient_clip|accumulate_grad|limit_train|limit_val|overfit).*"
 )
 _OTHER_MODEL = 0.25
@@ -67,8 +67,8 @@ class Inputs(NamedTuple):
 
     def check_against(self, earlier: Mapping[str, Any], folder: Path) -> None:
         """Paths may change when a run is resumed. What they lead to may not."""
-        for split in ("train", "val"):
-            if earlier.get("data", {}).get(split, self.data.get(split)) != self.data.get(split):
+        for split in (name for name in self.data if name.rpartition("_")[2] in ("train", "val")):
+            if earlier.get("data", {}).get(split, self.data[split]) != self.data[split]:
                 raise GroundingError(f"The {split} data is not what {folder} began with. Restore it, or start anew.")
         before = earlier.get("signature", self.signature)
         if len(before) != len(self.signature) or math.dist(before, self.signature) > _OTHER_MODEL:

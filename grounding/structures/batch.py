@@ -100,6 +100,10 @@ class Batch(NamedTuple):
         """[E] phrases that have a successor in their caption; the successor of phrase i is i + 1."""
         return (self.captions[:-1] == self.captions[1:]).nonzero()[:, 0]
 
+    def follows(self) -> Tensor:
+        """[P], whether a phrase has one before it in its caption."""
+        return self.positions() > 0
+
     def positions(self) -> Tensor:
         """[P] place of each phrase in its chain."""
         first = torch.searchsorted(self.captions, self.captions)
@@ -114,6 +118,7 @@ class Gold(NamedTuple):
         boxes: [P, K, 4], that box.
         instance_iou, instance_boxes: the same for the nearest of the phrase's single boxes, whatever the protocol.
         several: [P], whether the phrase names more than one thing.
+        peer_iou: [P, K] overlap with the nearest thing of the phrase's kind. All 0 where those are not known.
     """
 
     iou: Tensor
@@ -121,6 +126,7 @@ class Gold(NamedTuple):
     instance_iou: Tensor
     instance_boxes: Tensor
     several: Tensor
+    peer_iou: Tensor
 
 
 class Scores(NamedTuple):
@@ -133,6 +139,9 @@ class Scores(NamedTuple):
         instances: [P, K] logit that a candidate is one of the things that the phrase names.
         instance_offsets: [P, K, 4] that refine it as that one thing.
         several: [P] logit that the phrase names more than one thing.
+        peers: [P, K] logit that a candidate is one thing of the phrase's kind, whether or not it is the one meant.
+        links: [E] logit that the photo shows an edge's two phrases together, beyond what it shows of each.
+        describes, denied: [P] logits of `Phrase.describes` and `Phrase.denied`.
     """
 
     emissions: Tensor
@@ -141,3 +150,7 @@ class Scores(NamedTuple):
     instances: Tensor | None = None
     instance_offsets: Tensor | None = None
     several: Tensor | None = None
+    peers: Tensor | None = None
+    links: Tensor | None = None
+    describes: Tensor | None = None
+    denied: Tensor | None = None

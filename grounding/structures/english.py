@@ -67,6 +67,7 @@ BODY_PARTS = frozenset(
 TAKEN_FOR_GRANTED = BODY_PARTS | frozenset(
     "shirt pant shoe clothe clothing outfit top ground sky air floor wall background something one other".split()
 )
+COLOURS = ("black", "grey", "white", "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "tan")
 NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six"}
 
 _PLURALS = {"man": "men", "woman": "women", "child": "children", "person": "people", "foot": "feet", "tooth": "teeth"}
@@ -81,6 +82,10 @@ def last_word(phrase: str) -> str:
     """The head of nearly every noun phrase that holds no description."""
     words = words_of(phrase)
     return words[-1] if words else phrase
+
+
+def colours_in(text: str) -> set[str]:
+    return set(COLOURS).intersection(re.findall(r"\w+", text.lower().replace("gray", "grey")))
 
 
 def is_link(word: str) -> bool:
@@ -182,6 +187,11 @@ def names_a_class(phrase: str) -> bool:
     picks = any(_PLACE.fullmatch(word) or _SINGLES_OUT.fullmatch(word) for word in before)
     opens = before[:1] and before[0] in (DETERMINERS | NUMERALS) - _EVERY
     return not (picks or opens or split_description(phrase)[1])
+
+
+def denies(label: str) -> bool:
+    """For a warning only. In a sentence, the model learns what denies."""
+    return bool(re.search(r"\b(no|not|non|without)\b|n['’]t\b", label, re.IGNORECASE))
 
 
 def asks_for_all(phrase: str) -> bool:

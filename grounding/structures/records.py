@@ -1,5 +1,6 @@
 """What every reader produces."""
 
+import itertools
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -19,6 +20,10 @@ class Phrase(NamedTuple):
         boxes: the gold boxes in the photo's annotated frame. Empty when there is nothing to point at.
         absent: the photo is known not to show it. Having no box says less than that.
         any_one: it means one of its boxes, whichever, as "a boy" does among several.
+        describes: it says which one the phrase before it means, as "a hat" does in "the boy with a hat". It is then
+            `absent` if that one has none, whatever else the photo shows.
+        denied: the caption says that that one has none, as in "the boy without a hat".
+        peers: all the things of its kind, among which it is picked out.
     """
 
     span: Span
@@ -26,6 +31,9 @@ class Phrase(NamedTuple):
     types: tuple[str, ...] = ()
     absent: bool = False
     any_one: bool = False
+    describes: bool = False
+    denied: bool = False
+    peers: tuple[Box, ...] = ()
 
     def accepted(self, protocol: str) -> Sequence[Box]:
         """The boxes that count as right: the one around them all (`merged`), or each (`any`)."""
@@ -48,6 +56,11 @@ class Caption(NamedTuple):
     @property
     def boxed(self) -> list[Phrase]:
         return [phrase for phrase in self.phrases if phrase.boxes]
+
+    def holds(self, number: int) -> bool:
+        """Whether the photo shows that phrase as the phrases after it describe it."""
+        said = itertools.takewhile(lambda phrase: phrase.describes, self.phrases[number + 1 :])
+        return not self.phrases[number].absent and all(phrase.absent == phrase.denied for phrase in said)
 
     @property
     def is_lone_phrase(self) -> bool:

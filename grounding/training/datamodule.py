@@ -10,11 +10,10 @@ from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader, Dataset, Sampler
 
 from grounding.data.collating import collate, collate_labelled, reachable
-from grounding.data.composing import Composer
 from grounding.data.dataset import PreparedSplit, SingleCaptions
-from grounding.data.listing import Listing, PackedPhoto, list_split
+from grounding.data.listing import Listing, PackedPhoto
 from grounding.data.preparing import Preparer, text_folder
-from grounding.data.readers.base import Noted, Tested, collection_of
+from grounding.data.readers.base import Tested, collection_of
 from grounding.errors import GroundingError
 from grounding.evaluation.recall import PROTOCOLS
 from grounding.io.cache import ONE_PROCESS, Processes
@@ -29,12 +28,10 @@ from grounding.runs.settings import Settings
 from grounding.runs.writing import Inputs
 from grounding.structures.batch import Batch
 from grounding.training.loaders import EvaluationOrder, ReadAhead, TrainingOrder
+from grounding.training.sets import DataSets, in_parts
 
 log = logging.getLogger(__name__)
 
-# composed_val is the photos of val, with composed captions in wordings that no run trains on.
-_COMPOSED = "composed_"
-_CHECKING = Composer(captions=12, absent=4, held_out=True)
 _SAMPLE_IMAGES = 48
 _PLAUSIBLE_CEILING = 0.5
 
@@ -58,7 +55,8 @@ class GroundingDataModule(LightningDataModule):
     ) -> None:
         super().__init__()
         parts.check_parts(settings)
-        self.settings, self.reader = settings, parts.build_reader(settings)
+        self.settings, self.sets = settings, DataSets(settings)
+        self.reader = self.sets.main.reader
         if settings.init and not (trained or start):
             # Only its weights and sizes are used, so there is nothing to trust.
             start = load_checkpoint(checkpoint_path(settings.init), trust=True)
@@ -66,24 +64,38 @@ class GroundingDataModule(LightningDataModule):
         if self.trained:
             self.trained.check_regions(settings)
         tests = self.reader.test_splits if isinstance(self.reader, Tested) else ["test"]
-        self.names = list(splits or [*["train"] * parts.trains(settings), "val", *tests * settings.test])
+        # The val split of each set of `mix`. They are scored beside val, which alone picks the best checkpoint.
+        self.other_vals = [] if splits else [one.full_name("val") for one in self.sets.mixed]
+        self.names = list(
+            splits or [*["train"] * parts.trains(settings), "val", *self.other_vals, *tests * settings.test]
+        )
         # An evaluation that names the training split scores the data's own captions.
-        self.composer = Composer(settings.compose.captions, settings.compose.absent) if not splits else Composer(0, 0)
+        self._trains = not splits and parts.trains(settings)
+        self._reads_parts = bool(splits and trained and trained.reads_parts)
         self.splits: dict[str, PreparedSplit] = {}
         # The epoch and the batch at which a resumed run goes on.
         self.position = (0, 0)
 
     @cached_property
+    def _by_set(self) -> dict[str, Listing]:
+        other_trains = [one.full_name("train") for one in self.sets.mixed if self._trains]
+        return self.sets.listings([*self.names, *other_trains], self._trains)
+
+    @cached_property
     def listings(self) -> dict[str, Listing]:
-        if isinstance(self.reader, Noted):
-            log.info(self.reader.note)
-        return {name: self._list(name) for name in self.names}
+        """For each of `names`. That of train has the photos of every set."""
+        listings = {name: self._by_set[name] for name in self.names}
+        for name in [name for name in self._by_set if name not in listings]:
+            listings["train"] = listings["train"].joined(self._by_set[name])
+        if self._reads_parts:
+            listings = {name: in_parts(own) if own.is_of_expressions else own for name, own in listings.items()}
+        return listings
 
     @property
     def inputs(self) -> Inputs:
         # A hub name and a copy in a folder differ in fingerprint, so the models are told apart by what they give.
         signature = self.splits["val"][0].signature() if "val" in self.splits else []
-        return Inputs({name: listing.identity for name, listing in self.listings.items()}, signature)
+        return Inputs({name: listing.identity for name, listing in self._by_set.items()}, signature)
 
     def setup(self, stage: str | None = None) -> None:
         if not self.splits:
@@ -112,27 +124,17 @@ class GroundingDataModule(LightningDataModule):
             self.trained.check_sizes(self.sizes)
         self.splits = splits
 
-    def _list(self, name: str) -> Listing:
-        settings, split = self.settings, name.removeprefix(_COMPOSED)
-        unboxed = settings.data.unboxed_in_chain and name != "train"
-        listing = list_split(self.reader, split, settings.cache, unboxed, _CHECKING if name != split else None)
-        if not listing.boxed_phrases:
-            raise GroundingError(f"No caption can be composed from the boxes of {split}.")
-        log.info("%s: %s images, %s phrases with a box", name, f"{len(listing.photos):,}", f"{listing.boxed_phrases:,}")
-        if name != "train" or not (self.composer.captions or self.composer.absent):
-            return listing
-        composed = list_split(self.reader, name, settings.cache, composer=self.composer)
-        log.info(
-            "Composed: %s phrases with a box, %s absent", f"{composed.boxed_phrases:,}", f"{composed.absent_phrases:,}"
-        )
-        absent = listing.absent_phrases + composed.absent_phrases
-        return listing._replace(photos=listing.photos + composed.photos, absent_phrases=absent)
-
     def _stored_regions(self, proposer: Proposer, photos: Sequence[PackedPhoto], processes: Processes) -> StoredRegions:
         cache, files = self.settings.cache, {photo.id: photo.file for photo in photos}
         if isinstance(proposer.source, Importer):
+            if self.other_vals:
+                raise GroundingError("mix needs regions that are extracted: imported ones belong to one set's ids.")
             return proposer.source.fill(cache, list(files), processes)
         extractor, folder, collection = proposer.extractor, Path(self.reader.images), collection_of(self.reader)
+        if self.other_vals:
+            self.sets.refuse_leaks(
+                self._by_set, locate_images(RegionStore(cache, extractor.settings), folder, files, collection)
+            )
         if proposer.reads_captions:
             # Its regions belong to a caption, so the store only tells which photo each id is.
             store = RegionStore(cache, extractor.settings)
@@ -169,12 +171,14 @@ class GroundingDataModule(LightningDataModule):
         order = TrainingOrder(dataset, self._processes(), self.settings.seed, (epoch, batches * data.batch_size))
         return self._loader(dataset, data.batch_size, order, persistent=data.workers > 0)
 
-    def val_dataloader(self) -> DataLoader:
-        return self.evaluation_loader("val")
+    def val_dataloader(self) -> DataLoader | list[DataLoader]:
+        loaders = [self.evaluation_loader(name) for name in ("val", *self.other_vals)]
+        return loaders if self.other_vals else loaders[0]
 
     def test_dataloader(self) -> DataLoader:
         """The first test split."""
-        return self.evaluation_loader(next((name for name in self.names if name not in ("train", "val")), "test"))
+        others = (name for name in self.names if name not in ("train", "val", *self.other_vals))
+        return self.evaluation_loader(next(others, "test"))
 
     def evaluation_loader(self, name: str) -> DataLoader:
         data, split = self.settings.data, self.splits[name]

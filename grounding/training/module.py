@@ -1,7 +1,8 @@
 """The LightningModule: one training step, and answers for a whole split."""
 
 import statistics
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -16,9 +17,9 @@ from grounding.evaluation.results import Answer, AnsweredPhoto, headline, result
 from grounding.model.ours.answering import answer
 from grounding.model.ours.ensemble import members_of
 from grounding.model.ours.explaining import contenders
-from grounding.model.ours.presence import presence_head, presence_loss
+from grounding.model.ours.presence import presence_head
 from grounding.model.ours.standardised import calibrate
-from grounding.model.targets import known_targets, targets_for
+from grounding.model.targets import known_targets
 from grounding.runs import parts
 from grounding.runs.checkpoint import KEY, ModelCard, take_weights
 from grounding.runs.provenance import this_start
@@ -26,6 +27,7 @@ from grounding.runs.trust import outside_classes
 from grounding.runs.writing import SCORE
 from grounding.training.callbacks.budget import total_steps
 from grounding.training.datamodule import GroundingDataModule
+from grounding.training.objective import Objective
 
 _WARM_UP = 0.05
 
@@ -45,8 +47,9 @@ class GroundingModule(LightningModule):
         self.results: Results = {}
         # The val Recall@1 of the weights as they are now, under the run's protocol.
         self.val_score: float | None = None
-        self._answered: list[AnsweredPhoto] = []
-        self._losses: list[tuple[float, int]] = []
+        # Of this process, by the number of their loader.
+        self._answered: defaultdict[int, list[AnsweredPhoto]] = defaultdict(list)
+        self._losses: defaultdict[int, list[tuple[float, int]]] = defaultdict(list)
 
     @classmethod
     def for_data(cls, data: GroundingDataModule, prepare: Callable[[], None] | None = None) -> Self:
@@ -62,8 +65,11 @@ class GroundingModule(LightningModule):
         else:
             prepare()
             card = ModelCard(settings, data.sizes, data.head_words, presence)
-        has_labels = settings.data.is_own and "train" in data.listings and data.listings["train"].lone_phrases > 0
-        card = card._replace(chain_labels=card.chain_labels or has_labels)
+        if train := data.listings.get("train"):
+            card = card._replace(
+                chain_labels=card.chain_labels or (settings.data.is_own and train.lone_phrases > 0),
+                whole_expressions=train.is_of_expressions,
+            )
         torch.manual_seed(settings.seed)
         network = card.build()
         if start:
@@ -113,16 +119,8 @@ class GroundingModule(LightningModule):
 
     def losses(self, item: LabelledBatch) -> dict[str, Tensor]:
         """The named terms, as means over an ensemble's members. There are none if nothing can be learnt from."""
-        batch, gold = item.trainable()
-        targets = targets_for(self.targets, gold.iou, batch.candidates.mask) if len(batch.captions) else None
-        each = []
-        for network in members_of(self.model):
-            found = {} if targets is None else self.loss(batch, network(batch), gold, targets)
-            terms = dict(found) if isinstance(found, Mapping) else {"total": found}
-            if (head := presence_head(network)) and (item.absent.any() or not self.sees_absence):
-                terms["presence"] = presence_loss(head(item.batch), item.absent)
-                terms["total"] = terms.get("total", 0) + terms["presence"]
-            each.append(terms)
+        objective = Objective(item, self.targets, self.loss, self.settings.model.reasons, self.sees_absence)
+        each = list(map(objective, members_of(self.model)))
         return {name: torch.stack([terms[name] for terms in each]).mean() for name in each[0]}
 
     def training_step(self, item: LabelledBatch, index: int) -> Tensor:
@@ -159,15 +157,15 @@ class GroundingModule(LightningModule):
         names = dict.fromkeys(name for share in shares for name in share)
         return {name: statistics.fmean(share[name] for share in shares if name in share) for name in names}
 
-    def validation_step(self, item: LabelledBatch) -> None:
+    def validation_step(self, item: LabelledBatch, batch_idx: int = 0, dataloader_idx: int = 0) -> None:
         if terms := self.losses(item):
-            self._losses.append((terms["total"].item(), len(item.absent)))
-        self._answer(item, explain=False)
+            self._losses[dataloader_idx].append((terms["total"].item(), len(item.batch.captions)))
+        self._answered[dataloader_idx] += self._answers(item, explain=False)
 
     def test_step(self, item: LabelledBatch) -> None:
-        self._answer(item, explain=True)
+        self._answered[0] += self._answers(item, explain=True)
 
-    def _answer(self, item: LabelledBatch, explain: bool) -> None:
+    def _answers(self, item: LabelledBatch, explain: bool) -> Iterator[AnsweredPhoto]:
         rankings = answer(self.model, item.batch, parts.decoding_of(self.settings), explain=explain)
         if explain:
             hits = reachable(item.photos, item.batch.to("cpu").candidates)
@@ -179,13 +177,12 @@ class GroundingModule(LightningModule):
             for row, (phrase, ranking) in enumerate(zip(photo.phrases, own, strict=True)):
                 more = (hits[start + row], contenders(chain, row, targets[start + row], size)) if explain else ()
                 answers.append(Answer(phrase, ranking._replace(reasons=None).in_pixels(*size), *more))
-            self._answered.append(AnsweredPhoto(photo, answers))
+            yield AnsweredPhoto(photo, answers)
             start += len(own)
 
-    def _gather(self) -> float | None:
+    def _gather(self, loader: int = 0) -> float | None:
         """Score what all the processes answered, and give their mean loss."""
-        shares = self._from_all((self._answered, self._losses))
-        self._answered, self._losses = [], []
+        shares = self._from_all((self._answered.pop(loader, []), self._losses.pop(loader, [])))
         # The processes took the photos in turns.
         turns = sorted((turn, rank) for rank, (own, _) in enumerate(shares) for turn in range(len(own)))
         self.answered = list({(one := shares[rank][0][turn]).photo.id: one for turn, rank in turns}.values())
@@ -194,11 +191,14 @@ class GroundingModule(LightningModule):
         return sum(loss * count for loss, count in losses) / sum(count for _, count in losses) if losses else None
 
     def on_validation_epoch_end(self) -> None:
-        loss = self._gather()
-        figures = headline(self.results, "val")
+        names, figures = ["val", *(f"{name}_val" for name in self.settings.mix)], dict[str, float]()
+        # Val comes last, so that it is what `results` describes.
+        for loader in sorted(self._answered, reverse=True):
+            loss = self._gather(loader)
+            figures |= headline(self.results, names[loader]) | ({} if loss is None else {f"{names[loader]}/loss": loss})
         if not self.trainer.sanity_checking:
             self.val_score = figures[f"val/{self.settings.protocol}_recall@1"]
-        self.log_dict(figures | ({} if loss is None else {"val/loss": loss}))
+        self.log_dict(figures)
 
     def on_test_epoch_end(self) -> None:
         self._gather()

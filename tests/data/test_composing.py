@@ -7,7 +7,8 @@ from grounding.data.composing import Composer, wordings
 from grounding.data.composing.absence import Absence
 from grounding.data.composing.typed import typed_captions
 from grounding.data.composing.wordings import filled
-from grounding.structures.english import head_word, split_description
+from grounding.structures.english import COLOURS, PEOPLE, head_word, split_description
+from grounding.structures.labels import LabelledPhoto, Thing
 from grounding.structures.records import Caption, Photo, Phrase
 
 LEFT, MIDDLE, RIGHT, HAT = (0, 10, 20, 100), (40, 50, 50, 100), (70, 30, 85, 100), (72, 30, 83, 40)
@@ -29,7 +30,9 @@ def boys(name):
 @pytest.mark.parametrize("held_out", [False, True])
 def test_each_caption_has_the_box_that_its_words_mean(held_out):
     meant = [
-        (r"second\b.*left|second\b.*right|middle|cent|between", (MIDDLE,)),
+        (r"second|2nd|middle|cent|between", (MIDDLE,)),
+        (r"(third|3rd)\b.*left|left, the (third|3rd)", (RIGHT,)),
+        (r"(third|3rd)\b.*right|right, the (third|3rd)", (LEFT,)),
         ("left", (LEFT,)),
         ("right", (RIGHT,)),
         ("small|tin|littl|least|less|short", (MIDDLE,)),
@@ -37,7 +40,7 @@ def test_each_caption_has_the_box_that_its_words_mean(held_out):
         ("hat", (RIGHT,)),
     ]
     seen = defaultdict(int)
-    for composed in Composer(40, 0, held_out).compose([boys(str(number)) for number in range(30)]):
+    for composed in Composer(40, 0, held_out=held_out).compose([boys(str(number)) for number in range(30)]):
         for caption in composed.captions:
             first, words = caption.phrases[0], caption.text.lower()
             seen[first.types[0]] += 1
@@ -48,7 +51,92 @@ def test_each_caption_has_the_box_that_its_words_mean(held_out):
                     words
                 )
             assert [phrase.boxes for phrase in caption.phrases[1:]] in ([], [(HAT,)])
-    assert seen.keys() == {"side", "order", "size", "described", "whole description", "one of several", "all"}
+            assert first.types[0] not in ("side", "order", "size") or set(first.peers) == {LEFT, MIDDLE, RIGHT}
+    assert seen.keys() == {
+        "side",
+        "order",
+        "size",
+        "described",
+        "whole description",
+        "by garment",
+        "one of several",
+        "all",
+    }
+
+
+DENIES = r"\b(no|not|without|w/o|minus|missing|lack\w*)\b|n't"
+
+
+def logic_of(photos, **options):
+    composed = Composer(0, 0, 20, **options).compose(photos)
+    return [(one.id.rstrip("0123456789"), caption) for one in composed for caption in one.captions]
+
+
+@pytest.mark.parametrize("held_out", [False, True])
+def test_a_denial_means_the_others_and_a_description_fails_where_nobody_fits(held_out):
+    lone = [photo(f"hatted{n}", ("[A boy] in [a red hat]", (RIGHT,), (HAT,))) for n in range(15)]
+    bareheaded = [photo(f"bare{n}", ("[A boy] waits", (LEFT,))) for n in range(90)]
+    seen = set()
+    for name, caption in logic_of([*(boys(f"boys{n}") for n in range(15)), *lone, *bareheaded], held_out=held_out):
+        first, *_, last = caption.phrases
+        if last.types == ("another",):
+            assert first.boxes != last.boxes and {*first.boxes, *last.boxes} < {LEFT, MIDDLE, RIGHT}
+        elif last.describes:
+            assert last.denied == bool(re.search(DENIES, caption.text)), caption.text
+            seen.add((name, last.denied, frozenset(first.boxes), last.boxes, caption.holds(0)))
+    assert seen == {
+        ("boys", False, frozenset([RIGHT]), (HAT,), True),
+        ("boys", True, frozenset([LEFT, MIDDLE]), (), True),
+        ("hatted", False, frozenset([RIGHT]), (HAT,), True),
+        ("hatted", True, frozenset([RIGHT]), (HAT,), False),
+        ("bare", False, frozenset([LEFT]), (), False),
+        ("bare", True, frozenset([LEFT]), (), True),
+    }
+
+
+def test_a_colour_is_denied_or_absent_only_where_others_are_given():
+    pairs = [photo(f"pair{n}", ("[A white dog] and [a black dog]", (LEFT,), (RIGHT,))) for n in range(9)]
+    brown, plain = photo("brown", ("[A brown dog] runs", (LEFT,))), photo("plain", ("[A dog] runs", (LEFT,)))
+    denials = [one for name, one in logic_of([*pairs, brown, plain]) if name == "pair" and one.phrases[-1].denied]
+    found = {(one.words_of(one.phrases[1]), frozenset(one.phrases[0].boxes)) for one in denials}
+    assert found - {("brown", frozenset([LEFT, RIGHT]))} == {
+        ("white", frozenset([RIGHT])),
+        ("black", frozenset([LEFT])),
+    }
+    absence = Absence([*pairs, brown, plain])
+    assert [absence.differs_in_colour("a white dog", one) for one in (pairs[0], brown, plain)] == [False, True, False]
+
+
+def test_an_exchanged_phrase_is_absent_and_the_others_keep_their_words():
+    cats = [photo(f"cat{n}", ("[A man] feeds [a cat] near [a tree]", (LEFT,), (HAT,), (RIGHT,))) for n in range(9)]
+    yaks = [photo(f"yak{n}", ("[A man] feeds [a big old yak]", (LEFT,), (RIGHT,))) for n in range(9)]
+    men = [photo(f"man{n}", ("[A man] waits", (LEFT,))) for n in range(50)]
+    found = {
+        (caption.text, *((caption.words_of(one), one.boxes) for one in caption.phrases))
+        for name, caption in logic_of([*cats, *yaks, *men])
+        if name == "cat" and caption.phrases[0].types == ("beside an absent one",)
+    }
+    assert found == {
+        ("A man feeds a big old yak near a tree", ("A man", (LEFT,)), ("a big old yak", ()), ("a tree", (RIGHT,)))
+    }
+
+
+def test_a_set_of_labels_gives_each_box_and_leaves_nothing_out():
+    def labelled(name, **boxes):
+        things = tuple(Thing(label.replace("_", " "), box) for label, own in boxes.items() for box in own)
+        return LabelledPhoto(name, name, 100, 100, things, ()).as_photo()
+
+    speck = (50, 0, 51, 2)
+    photos = [labelled(f"a{n}", person=[LEFT, RIGHT, speck], cell_phone=[HAT]) for n in range(9)]
+    photos += [labelled(f"b{n}", person=[MIDDLE]) for n in range(9)]
+    composed = Composer(20, 4, 20, labelled=True).compose(photos)
+    pairs = [(one.id[0], caption) for one in composed for caption in one.captions]
+    assert {(name, one.text) for name, one in pairs if one.phrases[0].absent} == {
+        ("b", "a cell phone"),
+        ("b", "cell phone"),
+    }
+    assert {one.phrases[0].boxes for name, one in pairs if name == "a" and one.phrases[-1].denied} == {(LEFT,)}
+    assert all(speck not in one.phrases[0].peers for _, one in pairs)
 
 
 def test_composing_is_repeatable_bounded_and_varied():
@@ -59,7 +147,7 @@ def test_composing_is_repeatable_bounded_and_varied():
 
 
 def test_held_out_wordings_are_never_trained_on():
-    for pair in wordings.SINGLING_OUT.values():
+    for pair in (*wordings.SINGLING_OUT.values(), *wordings.LINKS.values()):
         for options in pair:
             cut = options.index(wordings.HELD_OUT)
             assert options[cut + 1 :] and set(options[:cut]).isdisjoint(options[cut + 1 :])
@@ -111,9 +199,9 @@ def test_brackets_and_braces_in_a_users_words_stay_text():
 def test_typed_text_marks_the_things_alone():
     for caption in typed_captions(boys("1").captions, 300):
         for phrase in caption.phrases:
-            assert re.fullmatch(r"(the (\S+ ){0,2}|a |three )?(boys?|(red )?hat)", caption.words_of(phrase)), (
-                caption.text
-            )
+            *before, last = caption.words_of(phrase).split()
+            assert last in {"boys", "hat", *PEOPLE, *COLOURS}, caption.text
+            assert {"no", "not", "with", "in", "on", "is", "from"}.isdisjoint(before), caption.text
 
 
 @pytest.mark.parametrize(

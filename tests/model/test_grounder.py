@@ -11,7 +11,7 @@ from grounding.model.network import PaperGrounder
 from grounding.model.ours.answering import FREE, answer
 from grounding.model.ours.grounder import Grounder, Scores
 from grounding.model.ours.presence import presence_loss
-from grounding.model.ours.ranking import Decoding, rank
+from grounding.model.ours.ranking import Decoding
 from grounding.model.ours.standardised import StandardisedLinear, calibrate
 from grounding.model.ours.transitions import Transitions
 from grounding.model.spans import context_spans
@@ -32,7 +32,7 @@ def decoding(decoder="viterbi", voting=True, voting_iou=0.5, absent_below=0):
 
 
 def decode(batch, scores, decoder, voting):
-    return rank(batch, scores, decoding(decoder, voting))
+    return answer(lambda _: scores, batch, decoding(decoder, voting))
 
 
 @pytest.fixture(scope="module")
@@ -294,19 +294,6 @@ def test_present_and_absent_phrases_weigh_alike():
     logits = torch.zeros(4, requires_grad=True)
     presence_loss(logits, torch.tensor([True, False, False, False])).backward()
     assert logits.grad.tolist() == pytest.approx([0.25, -1 / 12, -1 / 12, -1 / 12])
-
-
-def test_an_absent_phrase_has_no_say_and_its_neighbours_meet(example):
-    text, phrases = "a man, a yeti and a dog", [("a man", HIT), ("a yeti", HIT), ("a dog", HIT)]
-    model = network(one := example(text, phrases)).eval()
-    model.presence = lambda batch: torch.tensor([3.0, -3, 3])
-    dragged, kept = (answer(model, collate([one]), decoding(absent_below=limit), explain=True) for limit in (0, 0.1))
-    without = collate([example(text, phrases[::2])])
-    for found, wanted in zip(kept[::2], decode(without, model(without), "viterbi", voting=True), strict=True):
-        assert found.probabilities == pytest.approx(wanted.probabilities)
-    assert kept[0].probabilities != dragged[0].probabilities and kept[1].boxes == dragged[1].boxes
-    assert [ranking.reasons.step_back for ranking in kept] == [0, 1, 2]
-    assert [ranking.present for ranking in kept] == pytest.approx([0.953, 0.047, 0.953], abs=0.001)
 
 
 def test_a_pin_gives_the_exact_conditional(example):

@@ -91,7 +91,6 @@ def test_the_shipped_model_is_small_and_grounds_text_as_people_type_it(shipped):
         "A BLUE SQUARE",
         "a red square",
         "A man",
-        "who",  # Entities marks it too, as a phrase with no box.
         "a red hat",
     ]
     assert squares[0].box == pytest.approx((250, 150, 370, 270), abs=20)

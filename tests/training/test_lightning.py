@@ -225,12 +225,12 @@ def test_absent_phrases_teach_presence(tiny, tmp_path, monkeypatch):
     composed = ["compose.captions=2", "compose.absent=2", "model.reads_caption=true", "test=false"]
     module, data = ready(*tiny, *composed, f"cache_dir={tmp_path}")
     assert len(data.splits["train"]) == 64 and len(data.splits["val"]) == 7
-    absent = next(item for item in data.train_dataloader() if item.absent.any())
+    absent = next(item for item in data.train_dataloader() if item.facts.absent.any())
     terms = module.losses(absent)
     terms["total"].backward()
     assert (
         module.model.presence.score[0].weight.grad.any()
-        and len(absent.trainable()[0].captions) <= (~absent.absent).sum()
+        and len(absent.trainable()[0].captions) <= (~absent.facts.absent).sum()
     )
 
 

@@ -1,9 +1,10 @@
 """Which phrases a photo can be trusted not to show, judging by the annotations of the whole split."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from grounding.structures.english import CROWDS, PEOPLE, TAKEN_FOR_GRANTED, head_word, singular, words_of
+from grounding.data.composing.wordings import bare
+from grounding.structures.english import CROWDS, PEOPLE, TAKEN_FOR_GRANTED, colours_in, head_word, singular, words_of
 from grounding.structures.records import Photo
 
 # Two nouns are synonyms if they name the same boxes in this share of the rarer one's entities.
@@ -67,3 +68,34 @@ class Absence:
             if noun in self.people and (len(self.peopled) < _ENOUGH_PEOPLE or not _ANYBODY.isdisjoint(said)):
                 return False
         return noun not in said and self.telltales[noun].isdisjoint(said)
+
+    def differs_in_colour(self, phrase: str, photo: Photo) -> bool:
+        """Whether the photo has such a thing, always said to be of other colours than those of "a blue bus"."""
+        wanted, noun = colours_in(phrase), noun_of(phrase)
+        if not wanted or noun in self.people or noun not in self.said[photo.id]:
+            return False
+        given = colours_in(" ".join(words for words in photo.phrase_texts if noun_of(words) == noun))
+        return bool(given) and wanted.isdisjoint(colours_in(" ".join(self.said[photo.id])))
+
+    def may_be(self, noun: str, others: Collection[str]) -> bool:
+        """Whether it could name a thing that goes by those other nouns."""
+        return noun in others or not self.telltales[noun].isdisjoint(set(others) - _ANYBODY) or set(others) <= _ANYBODY
+
+
+class LabelledAbsence(Absence):
+    """A set of labels leaves nothing out: a class that has no box is not there."""
+
+    def __init__(self, photos: Sequence[Photo]) -> None:
+        self.said = {
+            photo.id: {name for label in photo.phrase_texts for name in (label.lower(), head_word(label))}
+            for photo in photos
+        }
+
+    def holds(self, phrase: str, photo: Photo) -> bool:
+        return self.said[photo.id].isdisjoint({phrase.lower(), bare(phrase.lower())})
+
+    def differs_in_colour(self, phrase: str, photo: Photo) -> bool:
+        return False
+
+    def may_be(self, noun: str, others: Collection[str]) -> bool:
+        return noun in others

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 import torch
 
 from grounding.structures.boxes import Box, iou, stacked
-from grounding.structures.english import BODY_PARTS, CROWDS, PEOPLE, WORN, head_word, singular
-from grounding.structures.records import Photo
+from grounding.structures.english import BODY_PARTS, CROWDS, PEOPLE, WORN, head_word, singular, with_article
+from grounding.structures.records import Photo, Phrase
 
 _SAME_THING = 0.7
 _APART = 0.45
+# Nobody counts a thing that is this much smaller than the largest of its kind.
+_BACKGROUND = 1 / 7
 
 
 def area(box: Box) -> float:
@@ -38,6 +40,7 @@ class Thing:
 
     box: Box
     worn: bool
+    is_scenery: bool = False
     nouns: list[str] = field(default_factory=list)
     phrases: list[str] = field(default_factory=list)
 
@@ -60,15 +63,25 @@ def things_of(photo: Photo) -> list[Thing]:
         for box in phrase.boxes:
             same = (thing for thing in things if thing.worn == worn and overlap[thing.box][box] > _SAME_THING)
             if (thing := next(same, None)) is None:
-                things.append(thing := Thing(box, worn))
+                things.append(thing := Thing(box, worn, "scene" in phrase.types))
             known = [] if head in CROWDS else [head if alone else noun]
             thing.nouns = list(dict.fromkeys([*thing.nouns, *known, *["person"] * is_person]))
             thing.phrases += [words.lower()] * alone
     return things
 
 
-def look_alikes(things: list[Thing]) -> list[tuple[list[str], list[Thing]]]:
-    """Each set of several things that go by one noun, with all the nouns that name just that set."""
+def labelled_things(photo: Photo) -> list[Thing]:
+    """Of a photo whose phrases are classes, each with every box of its class."""
+    return [
+        Thing(box, head_word(label) in WORN, nouns=[label.lower()], phrases=[with_article(label.lower())])
+        for phrase, label in zip(photo.phrases, photo.phrase_texts, strict=True)
+        for box in phrase.boxes
+        if area(box) > _BACKGROUND * max(map(area, phrase.boxes))
+    ]
+
+
+def kinds(things: Sequence[Thing]) -> list[tuple[list[str], list[Thing]]]:
+    """Each set of things that go by one noun, with all the nouns that name just that set."""
     by_noun = defaultdict(list)
     for thing in things:
         # "The left hand" and "the left shoe" are their owner's left.
@@ -77,12 +90,17 @@ def look_alikes(things: list[Thing]) -> list[tuple[list[str], list[Thing]]]:
                 by_noun[noun].append(thing)
     nouns_of = defaultdict(list)
     for noun, alike in by_noun.items():
-        if len(alike) > 1:
-            nouns_of[tuple(thing.box for thing in alike)].append(noun)
+        nouns_of[tuple(thing.box for thing in alike)].append(noun)
     return [(nouns, by_noun[nouns[0]]) for nouns in nouns_of.values()]
 
 
-def stand_apart(alike: list[Thing]) -> bool:
+def stand_apart(alike: Sequence[Thing]) -> bool:
     """Two boxes that overlap much may be one thing that was boxed twice."""
     overlap = _overlaps([thing.box for thing in alike])
     return all(overlap[first.box][second.box] < _APART for first, second in itertools.combinations(alike, 2))
+
+
+def phrase_of(kind: str, *things: Thing, peers: Sequence[Thing] = (), **flags: bool) -> Phrase:
+    """A phrase that has yet to get its span. Its type names the ability that it needs."""
+    boxes, others = (tuple(thing.box for thing in own) for own in (things, peers))
+    return Phrase((0, 0), boxes, (kind,), peers=others, **flags)

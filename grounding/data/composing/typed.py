@@ -4,8 +4,8 @@ import random
 from collections.abc import Sequence
 
 from grounding.data.composing import wordings
-from grounding.data.composing.wordings import HELD_OUT, Writer, filled
-from grounding.structures.english import DETERMINERS, last_word
+from grounding.data.composing.wordings import HELD_OUT, Writer, bare, filled
+from grounding.structures.english import COLOURS, DETERMINERS, PEOPLE, last_word
 from grounding.structures.records import Caption, Phrase
 
 _REQUESTS = [
@@ -23,13 +23,14 @@ _REQUESTS = [
         "help me find {}",
     ),
     *("where can I find {}?", "point out {}", "box {} for me", "what color is {}?", "is {} visible?", "circle {}"),
+    *("I need {}", "I am trying to find {}", "I'm after {}", "we are searching for {}", "I would like to see {}"),
 ]
-_PLACES = ("left", "right", "second left", "second right", "middle", "top", "bottom")
+_PLACES = [*wordings.SINGLING_OUT, *wordings.SIDES * 4, "middle"]
 _SEPARATORS = (", ", ", ", " . ", ". ", "; ", ",", " | ", " and ", " or ")
 
 
 def typed_captions(real: Sequence[Caption], count: int) -> list[Caption]:
-    """Questions, commands, lists, bare nouns and phrases with a place, made of the phrases of `real` captions."""
+    """Questions, commands, lists, bare nouns, places and descriptions, made of the phrases of `real` captions."""
     chance = random.Random(0)
     writer = Writer(chance, held_out=False)
     phrases = sorted(
@@ -38,13 +39,30 @@ def typed_captions(real: Sequence[Caption], count: int) -> list[Caption]:
     nouns = sorted({last_word(phrase) for phrase in phrases if phrase.split()[0] in DETERMINERS} - DETERMINERS)
 
     def thing() -> str:
-        first, _, rest = (phrase := chance.choice(phrases)).partition(" ")
-        bare = rest if rest and first in DETERMINERS else phrase
-        return chance.choice([phrase, phrase, bare, f"the {chance.choice(nouns)}", chance.choice(nouns)])
+        phrase = chance.choice(phrases)
+        return chance.choice([phrase, phrase, bare(phrase), f"the {chance.choice(nouns)}", chance.choice(nouns)])
+
+    def subject() -> str:
+        noun = chance.choice([chance.choice(sorted(PEOPLE)), "{x}"])
+        return chance.choice([f"the {noun}", f"the {noun}", noun, "{a}"])
 
     def placed() -> str:
         adjectives, tails = wordings.SINGLING_OUT[chance.choice(_PLACES)]
-        return chance.choice([f"[{{a}}] {writer.pick(tails)}"] * 3 + [f"[the {writer.pick(adjectives)} {{x}}]"])
+        ordinal, side = chance.choice(wordings.ORDINALS[chance.randint(1, 4)]), chance.choice(wordings.SIDES)
+        return chance.choice(
+            [
+                *[f"[{subject()}] {writer.pick(tails)}"] * 4,
+                f"[the {writer.pick(adjectives)} {{x}}]",
+                f"[{writer.pick(adjectives)} {{x}}]",
+                f"[{chance.choice(['the ', ''])}{ordinal} {{x}}] from {chance.choice(['the ', ''])}{side}",
+            ]
+        )
+
+    def described() -> str:
+        relation = chance.choice(sorted(wordings.LINKS))
+        link = writer.pick(wordings.LINKS[relation][chance.random() < 0.7])
+        item = chance.choice(COLOURS) if relation == "looks" else "{y}" if link.endswith(" no") else "{b}"
+        return f"[{subject()}] {link} [{item}]"
 
     def listed(names: str, separator: str) -> str:
         return separator.join(f"[{{{name}}}]" for name in names[: chance.randint(2, len(names))])
@@ -52,11 +70,11 @@ def typed_captions(real: Sequence[Caption], count: int) -> list[Caption]:
     forms = [
         *[
             lambda: chance.choice(_REQUESTS).replace(
-                "{}", chance.choice(["[{a}]", "[{a}]", "[{a}] and [{b}]", placed()])
+                "{}", chance.choice(["[{a}]", "[{a}]", "[{a}] and [{b}]", placed(), described()])
             )
         ]
         * 4,
-        placed,
+        *[placed, described] * 2,
         lambda: chance.choice(["[{a}]", "[{x}]"]),
         lambda: listed(chance.choice(["abc", "xyzw"]), chance.choice(_SEPARATORS)) + chance.choice(["", "", " ."]),
         lambda: chance.choice(["[{x}] [{y}] [{z}]", "[{x}] [{y}] [{z}] [{w}]"]),

@@ -1,1 +1,1 @@
-"""What we add to the paper: a network that reads the detector's cues, voting, instances, presence and ensembles."""
+"""What we add to the paper: a network that reads the detector, voting, instances, absence, order and ensembles."""

@@ -3,16 +3,22 @@
 import torch
 from torch import Tensor
 
+from grounding.model.chains import Chains
+from grounding.model.decoding import decode
 from grounding.model.network import Network
-from grounding.model.ours.presence import detector_presence, presence_head
+from grounding.model.ours.nowhere import given, holds, with_nowhere
+from grounding.model.ours.presence import presence_logits
 from grounding.model.ours.ranking import Decoding, Ranking, rank
 from grounding.structures.batch import Batch, Scores
+from grounding.structures.boxes import HIT_IOU, iou
 
 FREE, ABSENT = -1, -2
+# A denial whose logit lies within this of 0 may have been misread.
+_SURE = 1.0
 
 
 def _pinned(scores: Scores, pins: Tensor) -> Scores:
-    """Forbidding a phrase's other candidates conditions the CRF on its pin, exactly."""
+    """Forbidding a phrase's other labels conditions the CRF on its pin, exactly."""
     fixed = pins >= 0
     others = fixed[:, None] & (torch.arange(scores.emissions.shape[1], device=pins.device) != pins[:, None])
     return scores._replace(
@@ -21,37 +27,70 @@ def _pinned(scores: Scores, pins: Tensor) -> Scores:
     )
 
 
+def _roles(batch: Batch, scores: Scores, parts: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    """[P] each: whether a phrase describes the one before it, is denied, and has a denial that is in doubt."""
+    later = batch.follows()
+    describes = torch.zeros_like(later) if parts is None else parts
+    if scores.describes is None or scores.denied is None:
+        return describes, torch.zeros_like(later), torch.zeros_like(later)
+    denied = (scores.denied > 0) & later
+    # A denial binds to its two neighbours only, so one that is not the last of just two phrases may bind wrongly.
+    is_plain = (batch.positions() == 1) & (torch.bincount(batch.captions)[batch.captions] == 2)
+    in_doubt = (scores.denied > -_SURE * later) & ~(is_plain & (scores.denied > _SURE))
+    return describes | denied | (scores.describes > 0), denied, in_doubt
+
+
+def _placed(batch: Batch, scores: Scores, whole: Scores, denied: Tensor, decoding: Decoding) -> tuple[Scores, Scores]:
+    """The scores given which phrases are nowhere; and the same with ε such that those get the box they would have."""
+    chains = Chains(batch, whole)
+    places = chains.pack(chains.crf.marginals())[:, :-1]
+    somewhere = places.sum(1)
+    gone = (somewhere < decoding.absent_below) | (somewhere == 0) | denied
+    scores = given(batch, scores, whole, gone)
+    return scores, scores._replace(emissions=places.log().where((gone & (somewhere > 0))[:, None], scores.emissions))
+
+
+def _as_before(
+    batch: Batch, scores: Scores, presence: Tensor, denied: Tensor, pins: Tensor, decoding: Decoding
+) -> Tensor:
+    """[P, K], True at the candidates that hit the box that their phrase has with no pin."""
+    is_pin = torch.arange(scores.emissions.shape[1], device=pins.device) == pins[:, None]
+    scores = scores._replace(emissions=scores.emissions.masked_fill(is_pin, -torch.inf))
+    _, if_there = _placed(batch, scores, with_nowhere(batch, scores, presence, denied), denied, decoding)
+    chosen, _, boxes = decode(batch, if_there, decoding.decoder)
+    return iou(boxes[torch.arange(len(boxes)), chosen, None], boxes)[:, 0] >= HIT_IOU
+
+
 @torch.no_grad()
 def answer(
-    network: Network, batch: Batch, decoding: Decoding, pins: Tensor | None = None, explain: bool = False
+    network: Network,
+    batch: Batch,
+    decoding: Decoding,
+    pins: Tensor | None = None,
+    explain: bool = False,
+    parts: Tensor | None = None,
 ) -> list[Ranking]:
-    """In the unit frame. `pins` is [P]: the candidate that each phrase must take, FREE or ABSENT."""
+    """In the unit frame.
 
-    def decoded(rows: Tensor | None = None) -> list[Ranking]:
-        own = batch if rows is None else batch.select(rows)
-        scores = network(own)
-        if pins is not None:
-            scores = _pinned(scores, pins if rows is None else pins[rows])
-        return rank(own, scores, decoding, explain)
-
-    rankings = decoded()
-    if head := presence_head(network):
-        present = head(batch).sigmoid()
-    elif batch.candidates.cues.shape[2]:
-        present = detector_presence(batch.candidates).sigmoid()
-    else:
-        # With no detector, and no absent phrase in its training, a model has no reason to doubt.
-        present = batch.candidates.boxes.new_ones(len(rankings))
+    Args:
+        pins: [P], the candidate that each phrase must take, FREE or ABSENT.
+        parts: [P], the phrases that are known to describe the one before them.
+    """
+    scores, presence = network(batch), presence_logits(network, batch)
+    describes, denied, in_doubt = _roles(batch, scores, parts)
+    whole, favoured = with_nowhere(batch, scores, presence, denied), None
     if pins is not None:
-        present = present.masked_fill(pins >= 0, 1).masked_fill(pins == ABSENT, 0)
-
-    # Captions with a doubtful phrase are decoded again without it. It keeps the box that the whole chain gave it.
-    doubtful = (present < decoding.absent_below) | (present == 0)
-    rows = (~doubtful & torch.isin(batch.captions, batch.captions[doubtful])).nonzero()[:, 0]
-    if len(rows):
-        places = rows.tolist()
-        for earlier, row, ranking in zip([0, *places], places, decoded(rows), strict=False):
-            if ranking.reasons and ranking.reasons.step_back:
-                ranking = ranking._replace(reasons=ranking.reasons._replace(step_back=row - earlier))
-            rankings[row] = ranking
-    return [ranking._replace(present=value) for ranking, value in zip(rankings, present.tolist(), strict=True)]
+        if decoding.pin_inertia:
+            favoured = decoding.pin_inertia * _as_before(batch, scores, presence, denied, pins, decoding)
+        nowhere = scores.emissions.shape[1]
+        scores, whole = _pinned(scores, pins), _pinned(whole, pins.masked_fill(pins == ABSENT, nowhere))
+    present = holds(Chains(batch, whole), describes, denied)
+    if pins is not None:
+        present = present.masked_fill(pins >= 0, 1)
+    scores, if_there = _placed(batch, scores, whole, denied, decoding)
+    decoded = decode(batch, if_there, decoding.decoder)
+    if favoured is not None:
+        leaning = if_there._replace(emissions=if_there.emissions + favoured)
+        decoded = decoded._replace(chosen=decode(batch, leaning, decoding.decoder).chosen)
+    rows = zip(rank(batch, scores, decoded, decoding, explain), present.tolist(), in_doubt.tolist(), strict=True)
+    return [ranking._replace(present=value, doubtful_denial=doubt) for ranking, value, doubt in rows]

@@ -36,11 +36,9 @@ def contenders(
     """The decoded candidate of phrase `row`, the likeliest others, and the favourites of ε and of its [K] q."""
     own, before, after = chain[row], None, None
     if own.transitions is not None:
-        before = own.transitions[chain[row - own.step_back].chosen]
-    for distance, later in enumerate(chain[row + 1 :], 1):
-        if later.transitions is not None and later.step_back == distance:
-            after = later.transitions[:, later.chosen]
-            break
+        before = own.transitions[chain[row - 1].chosen]
+    if row + 1 < len(chain) and (onwards := chain[row + 1].transitions) is not None:
+        after = onwards[:, chain[row + 1].chosen]
     favourites = [int(scores.argmax()) for scores in (own.emissions, targets) if scores is not None]
     likeliest = [
         index for index in own.marginals.argsort(descending=True)[:_SHOWN].tolist() if own.marginals[index] > 0

@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from grounding.model.loss import PaperLoss
+from grounding.model.ours.counting import peer_loss
 from grounding.model.ours.instances import instance_loss
 from grounding.model.ours.voting import voting_loss
 from grounding.structures.batch import Batch, Gold, Scores
@@ -22,6 +23,9 @@ class SoftLabelLoss(PaperLoss):
         if scores.instances is not None:
             terms["instances"] = self.instances(batch, scores, gold)
             terms["total"] = terms["total"] + terms["instances"]
+        if scores.peers is not None:
+            terms["peers"] = peer_loss(scores.peers, gold.peer_iou, batch.candidates.mask)
+            terms["total"] = terms["total"] + terms["peers"]
         if self.voting_weight:
             terms["voting"] = self.voting(batch, scores, gold)
             terms["total"] = terms["total"] + self.voting_weight * terms["voting"]

@@ -1,4 +1,4 @@
-"""Whether the photo shows a phrase at all. The rest of the caption plays no part, so no sentence can talk it round."""
+"""The ε of nowhere: whether the photo shows a phrase at all, by its own words alone. The chain adds the rest."""
 
 from collections.abc import Callable
 
@@ -28,6 +28,15 @@ def presence_head(network: object) -> Callable[[Batch], Tensor] | None:
     """Any network may have a `presence`, which gives [P] logits that the photo shows each phrase of a batch."""
     # A protocol cannot see a submodule, which `nn.Module` keeps outside its attributes.
     return getattr(network, "presence", None)
+
+
+def presence_logits(network: object, batch: Batch) -> Tensor:
+    """[P], from the network's head or else from the detector. With neither, there is no reason to doubt."""
+    if head := presence_head(network):
+        return head(batch)
+    if batch.candidates.cues.shape[2]:
+        return detector_presence(batch.candidates)
+    return batch.candidates.boxes.new_full((len(batch.captions),), torch.inf)
 
 
 class PresenceHead(nn.Module):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from grounding.model.decoding import Decoded, decode
+from grounding.model.decoding import Decoded
 from grounding.model.ours.instances import rank_instances
 from grounding.model.ours.voting import vote
 from grounding.structures.batch import Batch, Scores
@@ -23,6 +23,7 @@ class Decoding(NamedTuple):
     voting: bool
     voting_iou: float
     absent_below: float
+    pin_inertia: float = 0.0
 
 
 class Reasons(NamedTuple):
@@ -31,15 +32,13 @@ class Reasons(NamedTuple):
     Attributes:
         boxes: [K, 4] in the unit frame, after regression.
         chosen: the decoded candidate.
-        step_back: how many phrases earlier its neighbour in the chain stands; 0 if it has none.
-        transitions: [that neighbour's K, K] τ, if there is one.
+        transitions: [the previous phrase's K, K] τ, if there is one.
     """
 
     boxes: Tensor
     emissions: Tensor
     marginals: Tensor
     chosen: int
-    step_back: int
     transitions: Tensor | None
 
 
@@ -51,7 +50,8 @@ class Ranking(NamedTuple):
         probabilities: the marginal of each.
         emission_box: what ε alone would have chosen, if that is somewhere else.
         several: the box and probability of each thing, surest first, if the phrase names more than one.
-        present: the probability that the photo shows the phrase.
+        present: the probability that the photo shows the phrase, as the phrases after it describe it.
+        doubtful_denial: the caption denies something here, and the chain may have misapplied that.
     """
 
     boxes: list[Box]
@@ -60,6 +60,7 @@ class Ranking(NamedTuple):
     several: Sequence[tuple[Box, float]] = ()
     present: float = 1.0
     reasons: Reasons | None = None
+    doubtful_denial: bool = False
 
     @property
     def instances(self) -> Sequence[tuple[Box, float]]:
@@ -78,9 +79,9 @@ class Ranking(NamedTuple):
 
 
 @torch.no_grad()
-def rank(batch: Batch, scores: Scores, decoding: Decoding, explain: bool = False) -> list[Ranking]:
+def rank(batch: Batch, scores: Scores, decoded: Decoded, decoding: Decoding, explain: bool = False) -> list[Ranking]:
     """Each phrase's answer, in the unit frame."""
-    chosen, _, boxes = decoded = decode(batch, scores, decoding.decoder)
+    chosen, _, boxes = decoded
     ranked, probabilities, counts = _ranked(decoded, batch.candidates.mask, decoding)
 
     rows, unchained = torch.arange(len(boxes), device=boxes.device), scores.emissions.argmax(1)
@@ -145,6 +146,6 @@ def _reasons(batch: Batch, scores: Scores, decoded: Decoded) -> list[Reasons]:
             into[edge + 1] = pairs[columns[edge]][:, columns[edge + 1]]
     rows = zip(boxes.cpu(), scores.emissions.cpu(), marginals.cpu(), chosen.tolist(), columns, strict=True)
     return [
-        Reasons(own[real], emissions[real], shares[real], int((real < pick).sum()), int(row in into), into.get(row))
+        Reasons(own[real], emissions[real], shares[real], int((real < pick).sum()), into.get(row))
         for row, (own, emissions, shares, pick, real) in enumerate(rows)
     ]

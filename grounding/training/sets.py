@@ -1,0 +1,111 @@
+"""A run's data sets, and the listing of each split by its name.
+
+`val` is a split of `data`, and `coco_val` one of `mix.coco`. `composed_` before either asks composed captions of its
+photos, in wordings that no run trains on.
+"""
+
+import itertools
+import logging
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from grounding.data.composing import Composer
+from grounding.data.listing import Listing, PackedPhoto, list_split
+from grounding.data.overlap import shared_photos
+from grounding.data.readers.base import Noted, Reader
+from grounding.data.readers.class_sets import ClassSet
+from grounding.errors import GroundingError
+from grounding.prediction.expressions import parted
+from grounding.prediction.finder import PhraseFinder
+from grounding.runs import parts
+from grounding.runs.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_COMPOSED = "composed_"
+_CHECKING = Composer(captions=12, absent=4, logic=10, held_out=True)
+
+
+class DataSet:
+    """`name` is its key in `mix`, and is empty for `data`."""
+
+    def __init__(self, settings: Settings, name: str = "") -> None:
+        self.settings, self.name = settings, name
+
+    @cached_property
+    def reader(self) -> Reader:
+        try:
+            parts.check_parts(self.settings)
+            reader = parts.build_reader(self.settings)
+        except GroundingError as error:
+            raise GroundingError(str(error).replace("data.", f"mix.{self.name}." if self.name else "data.")) from None
+        return reader
+
+    def full_name(self, split: str) -> str:
+        return f"{self.name}_{split}" if self.name else split
+
+    def listing(self, split: str, composer: Composer | None = None) -> Listing:
+        """With a `composer`, of the captions that it makes in place of the set's own."""
+        settings, composer = self.settings, composer and composer._replace(labelled=isinstance(self.reader, ClassSet))
+        unboxed = settings.data.unboxed_in_chain and split != "train"
+        listing = list_split(self.reader, split, settings.cache, unboxed, composer)
+        name = _COMPOSED * bool(composer) + self.full_name(split)
+        absent = f", {listing.absent_phrases:,} absent" * bool(listing.absent_phrases)
+        counts = (f"{len(listing.photos):,}", f"{listing.boxed_phrases:,}")
+        log.info("%s: %s images, %s phrases with a box%s", name, *counts, absent)
+        return listing.under(self.name, Path(self.reader.images).absolute()) if self.name else listing
+
+    def training(self) -> Listing:
+        """Its own captions, and those that the settings compose."""
+        composer, listing = Composer(**self.settings.compose.model_dump()), self.listing("train")
+        return listing.joined(self.listing("train", composer)) if any(composer) else listing
+
+
+class DataSets:
+    def __init__(self, settings: Settings) -> None:
+        self.main = DataSet(settings)
+        self.mixed = [DataSet(settings.of_set(name), name) for name in settings.mix]
+
+    def listings(self, names: list[str], trains: bool) -> dict[str, Listing]:
+        """If it `trains`, each set's train split has its composed captions too."""
+        if isinstance(self.main.reader, Noted):
+            log.info(self.main.reader.note)
+        found = {}
+        for name in names:
+            owner, split = self.owner(name.removeprefix(_COMPOSED))
+            if name.startswith(_COMPOSED):
+                found[name] = owner.listing(split, _CHECKING)
+            else:
+                found[name] = owner.training() if trains and split == "train" else owner.listing(split)
+            if not found[name].boxed_phrases:
+                raise GroundingError(f"No caption can be composed from the boxes of {split}.")
+        return found
+
+    def owner(self, name: str) -> tuple[DataSet, str]:
+        """The set that has a split of this full name, and its own name for it."""
+        prefix, _, split = name.rpartition("_")
+        return next(((one, split) for one in self.mixed if one.name == prefix), (self.main, name))
+
+    def refuse_leaks(self, listings: Mapping[str, Listing], digests: Mapping[str, str]) -> None:
+        """No set's train split may hold a photo that another set scores. `digests` has each file's, by photo id."""
+        images = Path(self.main.reader.images)
+        files = {name: {images / one.file: digests[one.id] for one in own.photos} for name, own in listings.items()}
+        for trained, scored in itertools.permutations(files, 2):
+            (trainer, split), (scorer, other_split) = self.owner(trained), self.owner(scored)
+            if trainer is scorer or split != "train" or other_split == "train":
+                continue
+            if shared := list(shared_photos(files[trained], files[scored])):
+                raise GroundingError(
+                    f"{len(shared)} of the photos of {trained} are also in {scored}, whose score would then mean "
+                    f"nothing. The first is {shared[0][0]}, which is {shared[0][1]}. Take them out of one of the two."
+                )
+
+
+def in_parts(listing: Listing) -> Listing:
+    """Each caption that is one expression, as the chain that prediction would make of it."""
+    find, photos = PhraseFinder(), [packed.unpack() for packed in listing.photos]
+    lone = list({one for photo in photos for one in photo.captions if one.is_lone_phrase})
+    chains = {caption: own.caption for caption, own in zip(lone, parted(lone, find), strict=True)}
+    photos = [photo._replace(captions=tuple(chains.get(one, one) for one in photo.captions)) for photo in photos]
+    return listing._replace(photos=list(map(PackedPhoto.of, photos)))

@@ -1,0 +1,56 @@
+"""A marked expression is grounded as the chain of its parts, and has one answer."""
+
+import pytest
+
+from grounding import Predictor
+from grounding.prediction.expressions import parted
+from grounding.prediction.reading import read_typed
+from tests.support import command
+
+
+@pytest.mark.parametrize(
+    ("typed", "phrases", "given"),
+    [
+        ("[the man without a hat]", ["the man", "a hat"], [0]),
+        ("[the man] without a hat", ["the man", "a hat"], [0]),
+        ("[the man who is not wearing a helmet]", ["the man", "a helmet"], [0]),
+        ("[the dog that is not white]", ["the dog", "white"], [0]),
+        ("[the second person from the left]", ["the second person"], [0]),
+        ("[bed on right]", ["bed"], [0]),
+        ("[A boy in a red shirt] feeds [a goat] in a barn", ["A boy", "a red shirt", "a goat", "a barn"], [0, 2]),
+        ("A woman waves at [a bus]", ["A woman", "a bus"], [1]),
+        ("[a man and a woman]", ["a man and a woman"], [0]),
+        ("[right most banana]", ["right most banana"], [0]),
+        ("[traffic light pole]", ["traffic light pole"], [0]),
+        ("[middle guy]", ["middle guy"], [0]),
+        ("a [red] hat", ["red"], [0]),
+    ],
+)
+def test_the_parts_of_a_marked_caption(shipped, typed, phrases, given):
+    (chain,) = read_typed(typed, None)
+    ((caption, rows),) = parted([chain.caption], shipped._find_phrases)
+    assert (list(map(caption.words_of, caption.phrases)), rows) == (phrases, given)
+
+
+@pytest.fixture(scope="module")
+def reasoner(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reasoner")
+    command("train", *tiny, "model.reasons=true", "compose.logic=5", "test=false", f"output_dir={folder}")
+    return Predictor(folder / "checkpoints/best.ckpt", device="cpu")
+
+
+def test_brackets_change_what_is_given_back_and_not_the_boxes(reasoner, scene):
+    circle, square, triangle = reasoner.predict(scene, "[a red circle] above [a square] beside [a triangle]")
+    whole, last = reasoner.predict(scene, "[a red circle above a square] beside [a triangle]")
+    assert (whole.text, whole.span, whole.head) == ("a red circle above a square", (1, 28), "circle")
+    assert (whole.box, last.box) == (circle.box, triangle.box)
+    assert reasoner.predict(scene, "a red circle above [a square] beside a triangle")[0].box == square.box
+
+
+def test_pins_and_explanations_count_the_marked_phrases_alone(reasoner, scene):
+    caption, pin = "[a red circle above a square] beside [a triangle]", (3, 100, 47, 150)
+    wanted = reasoner.predict(scene, "[a red circle] above [a square] beside [a triangle]", pins={2: pin})[0]
+    whole, pinned = reasoner.predict(scene, caption, pins={1: pin})
+    assert (whole.box, whole.probability, pinned.box) == (wanted.box, wanted.probability, pin)
+    first, second = reasoner.explain(scene, caption, gold={1: pin}, pins={1: pin}).phrases
+    assert first.targets is None and second.targets.sum() == pytest.approx(1) and second.previous is None
