@@ -145,6 +145,19 @@ def test_an_absent_phrase_follows_its_neighbours_and_cannot_drag_them():
     assert pinned[1].present == 0 and pinned[0].probabilities == pytest.approx(first.probabilities)
 
 
+@pytest.mark.parametrize(("pull", "inertia", "place"), [(1.5, 0, 1), (1.5, 1.5, 0), (4, 1.5, 1)])
+def test_a_pin_moves_a_neighbour_only_if_it_outweighs_the_inertia(pull, inertia, place):
+    """The third label is the pinned box, which only the first phrase has."""
+    transitions = torch.zeros(1, 3, 3)
+    transitions[0, 2, 1] = pull
+    network = Fixed(Scores(torch.tensor([[0, 0, 5], [1, 0, -torch.inf]]), transitions), [9.0, 9.0])
+    decoding = Decoding("viterbi", False, 0.5, 0.3, inertia)
+    _, neighbour = answer(network, batch_of(2), decoding, torch.tensor([2, FREE]))
+    assert neighbour.boxes[0] == pytest.approx(PLACES[place])
+    exact = torch.tensor([1.0, pull]).softmax(0)[place].item()
+    assert neighbour.probabilities[0] == pytest.approx(exact, abs=1e-3), "the inertia changes no probability"
+
+
 def test_counts_leave_out_duplicates_and_weigh_the_doubtful():
     lefts = torch.tensor([0.0, 0.01, 0.3, 0.6, 0.8])
     boxes = torch.stack([lefts, lefts * 0, lefts + 0.2, lefts * 0 + 1], 1)[None]

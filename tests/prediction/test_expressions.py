@@ -1,11 +1,13 @@
 """A marked expression is grounded as the chain of its parts, and has one answer."""
 
+import json
+
 import pytest
 
 from grounding import Predictor
 from grounding.prediction.expressions import parted
 from grounding.prediction.reading import read_typed
-from tests.support import command
+from tests.support import command, read_json
 
 
 @pytest.mark.parametrize(
@@ -33,10 +35,15 @@ def test_the_parts_of_a_marked_caption(shipped, typed, phrases, given):
 
 
 @pytest.fixture(scope="module")
-def reasoner(tiny, tmp_path_factory):
+def checkpoint(tiny, tmp_path_factory):
     folder = tmp_path_factory.mktemp("reasoner")
     command("train", *tiny, "model.reasons=true", "compose.logic=5", "test=false", f"output_dir={folder}")
-    return Predictor(folder / "checkpoints/best.ckpt", device="cpu")
+    return folder / "checkpoints/best.ckpt"
+
+
+@pytest.fixture(scope="module")
+def reasoner(checkpoint):
+    return Predictor(checkpoint, device="cpu")
 
 
 def test_brackets_change_what_is_given_back_and_not_the_boxes(reasoner, scene):
@@ -54,3 +61,22 @@ def test_pins_and_explanations_count_the_marked_phrases_alone(reasoner, scene):
     assert (whole.box, whole.probability, pinned.box) == (wanted.box, wanted.probability, pin)
     first, second = reasoner.explain(scene, caption, gold={1: pin}, pins={1: pin}).phrases
     assert first.targets is None and second.targets.sum() == pytest.approx(1) and second.previous is None
+
+
+@pytest.mark.parametrize("label", ["no helmet", "person without helmet", "isn't ripe"])
+def test_a_label_that_denies_gets_a_warning(shipped, scene, label):
+    with pytest.warns(UserWarning, match="cannot read the denial"):
+        shipped.detect(scene, ["knot", label])
+
+
+def test_a_set_of_expressions_is_scored_on_the_boxes_that_prediction_gives(checkpoint, reasoner, scenes, tmp_path):
+    photo, lines = scenes / "flickr30k-images/val-1.jpg", []
+    for caption in ("a red circle above a square", "the square with no triangle", "triangle"):
+        phrases = [{"span": [0, len(caption)], "boxes": [reasoner.predict(photo, f"[{caption}]")[0].box]}]
+        lines.append(json.dumps({"image": str(photo), "caption": caption, "phrases": phrases}))
+    (tmp_path / "val.jsonl").write_text("\n".join(lines))
+    own = ["data=jsonl", f"data.root={tmp_path}", "split=val", f"output_dir={tmp_path / 'run'}"]
+    command("evaluate", f"checkpoint={checkpoint}", *own)
+    assert read_json(tmp_path / "run/metrics.json")["val"]["phrases"] == 3
+    predicted = [entry["boxes"][0][0] for entry in read_json(tmp_path / "run/val_predictions.json")]
+    assert predicted == [pytest.approx(json.loads(line)["phrases"][0]["boxes"][0], abs=0.05) for line in lines]
