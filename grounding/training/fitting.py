@@ -112,6 +112,11 @@ def _progress(last: dict[str, Any], earlier: Settings, settings: Settings) -> Pr
     return progress._replace(ended=progress.ended and not reopened)
 
 
+def _is_whole(start: Checkpoint | None, module: GroundingModule) -> bool:
+    """A start that lacks a part of the model cannot be its best checkpoint: val might not see that part's guesses."""
+    return start is not None and module.model.state_dict().keys() <= start.weights.keys()
+
+
 def _offer_the_start(
     trainer: Trainer, module: GroundingModule, data: GroundingDataModule, keeper: KeepBestAndLast
 ) -> None:
@@ -153,7 +158,7 @@ def _fit(
         preemption.checkpoints = checkpoints
         trainer.callbacks.append(preemption)  # type: ignore[attr-defined]
     try:
-        if progress is None and data.start and settings.trainer.limit_val_batches:
+        if progress is None and _is_whole(data.start, module) and settings.trainer.limit_val_batches:
             _offer_the_start(trainer, module, data, checkpoints)
         trainer.fit(module, data, ckpt_path=folder.last if progress else None, weights_only=True)
     except SystemExit:

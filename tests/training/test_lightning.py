@@ -206,6 +206,15 @@ def test_fine_tuning_that_only_does_harm_keeps_the_weights_that_it_began_with(ru
     )
 
 
+def test_a_start_is_not_kept_as_the_best_of_a_model_that_has_new_parts(run, tiny, tmp_path):
+    best, harm = (
+        run / "checkpoints/best.ckpt",
+        ["loss._target_=tests.training.test_lightning.Harmful", "optimizer.lr=0.1"],
+    )
+    command("train", *tiny, *harm, f"init={best}", "model.reasons=true", "compose.logic=5", f"output_dir={tmp_path}")
+    assert load_checkpoint(tmp_path / "checkpoints/best.ckpt", trust=True).weights["roles.denies.weight"].any()
+
+
 class Harmful(PaperLoss):
     def __call__(self, *arguments):
         return {"total": -super().__call__(*arguments)["total"]}
