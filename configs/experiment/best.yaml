@@ -24,6 +24,6 @@ encoder:
   bf16: true
 
 trainer:
-  max_epochs: 5
+  max_epochs: 4
   # Sides and sizes improve to the end, which val cannot see, so the final weights are kept.
-  check_val_every_n_epoch: 5
+  check_val_every_n_epoch: 4

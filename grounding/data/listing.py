@@ -18,7 +18,7 @@ from grounding.structures.english import commonest_last_words
 from grounding.structures.records import Caption, Photo, Phrase
 
 # Raise it when a reader, `chained` or `last_word` changes what it returns.
-_VERSION = 4
+_VERSION = 5
 
 
 def chained(photo: Photo, unboxed: bool = False) -> Photo:
@@ -74,25 +74,28 @@ class Listing(NamedTuple):
     boxed_phrases: int
     absent_phrases: int
     lone_phrases: int
+    boxed_lone_phrases: int
     head_words: list[str]
     identity: str
 
     @classmethod
     def of(cls, photos: Sequence[Photo]) -> "Listing":
         phrases = [phrase for photo in photos for phrase in photo.phrases]
+        lone = [caption for photo in photos for caption in photo.captions if caption.is_lone_phrase]
         return cls(
             [PackedPhoto.of(photo) for photo in photos],
             sum(bool(phrase.boxes) for phrase in phrases),
             sum(phrase.absent for phrase in phrases),
-            sum(caption.is_lone_phrase for photo in photos for caption in photo.captions),
+            len(lone),
+            sum(bool(caption.boxed) for caption in lone),
             commonest_last_words(text for photo in photos for text in photo.phrase_texts),
             digest([(photo.id, list(map(_annotated, photo.captions))) for photo in photos]),
         )
 
     @property
     def is_of_expressions(self) -> bool:
-        """Whether most of its phrases are whole captions, as RefCOCO's are."""
-        return 2 * self.lone_phrases > self.boxed_phrases
+        """Whether most of its boxed phrases are whole captions, as RefCOCO's are."""
+        return 2 * self.boxed_lone_phrases > self.boxed_phrases
 
     def under(self, name: str, images: Path) -> "Listing":
         """Fit to stand beside another set's photos: `name` leads each id, and each file is a whole path."""

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from grounding.io import limits
-from grounding.io.files import user_path
+from grounding.io.files import user_path, validated
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 PARTS = ("data", "regions", "network", "targets", "loss")
@@ -210,9 +210,12 @@ class Settings(_Group):
         values = self.plain()
         own = values["mix"][name]
         compose, loading = values["compose"] | own.pop("compose"), {key: values["data"][key] for key in LOADING}
-        return Settings.model_validate(
-            values | {"data": loading | {"prompts": None} | own, "compose": compose, "mix": {}}
-        )
+        values |= {"data": loading | {"prompts": None} | own, "compose": compose, "mix": {}}
+        return validated(Settings, values, f"Settings of mix.{name}")
+
+    @property
+    def composes_logic(self) -> bool:
+        return any(own.compose.logic for own in (self, *map(self.of_set, self.mix)))
 
     def plain(self) -> dict[str, Any]:
         """As containers that YAML and a weights-only checkpoint can hold."""

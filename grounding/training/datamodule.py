@@ -18,6 +18,7 @@ from grounding.errors import GroundingError
 from grounding.evaluation.recall import PROTOCOLS
 from grounding.io.cache import ONE_PROCESS, Processes
 from grounding.model.text import TextEncoder
+from grounding.prediction.finder import PhraseFinder
 from grounding.regions.extraction import ExtractedRegions, extract_regions, locate_images
 from grounding.regions.proposing import Proposer
 from grounding.regions.protocols import Detector, Importer, Releasable
@@ -87,8 +88,12 @@ class GroundingDataModule(LightningDataModule):
         listings = {name: self._by_set[name] for name in self.names}
         for name in [name for name in self._by_set if name not in listings]:
             listings["train"] = listings["train"].joined(self._by_set[name])
-        if self._reads_parts:
-            listings = {name: in_parts(own) if own.is_of_expressions else own for name, own in listings.items()}
+        if self._reads_parts and self.trained:
+            # A set of `mix` is scored as it was trained on, with each expression whole.
+            for name, own in listings.items():
+                if own.is_of_expressions and self.sets.owner(name)[0] is self.sets.main:
+                    encoders = {self.trained.settings.encoder.name: TextEncoder(self.settings.encoder.name)}
+                    listings[name] = in_parts(own, PhraseFinder(encoders=encoders))
         return listings
 
     @property

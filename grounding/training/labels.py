@@ -84,6 +84,11 @@ class _LabelRun:
 
 
 def _scored_splits(settings: Settings, data: ClassSet) -> list[str]:
+    if settings.mix:
+        raise GroundingError(
+            "The classes of a set of labels are learnt alone, without mix. Learn one set after another, with "
+            "init=RUN/checkpoints/best.ckpt; or train the network on them all, with init=null."
+        )
     return list(filter(data.has, ["val", *["test"] * settings.test]))
 
 

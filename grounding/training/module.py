@@ -43,6 +43,8 @@ class GroundingModule(LightningModule):
         self.targets, self.loss = parts.build_targets(card.settings), parts.build_loss(card.settings)
         # Where the data has absent phrases, a batch with none would tip the balance. Where it has none, all teach.
         self.sees_absence = True
+        # Fine-tuning on captions that mark no denial would teach that there are none.
+        self._learns_roles = not self.settings.init or self.settings.composes_logic
         self.answered: list[AnsweredPhoto] = []
         self.results: Results = {}
         # The val Recall@1 of the weights as they are now, under the run's protocol.
@@ -119,7 +121,9 @@ class GroundingModule(LightningModule):
 
     def losses(self, item: LabelledBatch) -> dict[str, Tensor]:
         """The named terms, as means over an ensemble's members. There are none if nothing can be learnt from."""
-        objective = Objective(item, self.targets, self.loss, self.settings.model.reasons, self.sees_absence)
+        objective = Objective(
+            item, self.targets, self.loss, self.settings.model.reasons, self.sees_absence, self._learns_roles
+        )
         each = list(map(objective, members_of(self.model)))
         return {name: torch.stack([terms[name] for terms in each]).mean() for name in each[0]}
 

@@ -19,10 +19,13 @@ class Objective:
     Args:
         reasons: whether absent phrases stay in their chains. The `loss` still sees only those that have a box.
         sees_absence: whether the data has absent phrases. A batch with none would then tip the balance of presence.
+        learns_roles: whether to train what tells a denial or a description. Only composed captions mark those.
     """
 
-    def __init__(self, item: LabelledBatch, rule: TargetRule, loss: Loss, reasons: bool, sees_absence: bool) -> None:
-        self.item, self.loss, self.sees_absence = item, loss, sees_absence
+    def __init__(
+        self, item: LabelledBatch, rule: TargetRule, loss: Loss, reasons: bool, sees_absence: bool, learns_roles: bool
+    ) -> None:
+        self.item, self.loss, self.sees_absence, self.learns_roles = item, loss, sees_absence, learns_roles
         captions, is_hit = item.batch.captions, item.is_hit
         self.rows = (is_hit | (item.facts.absent & torch.isin(captions, captions[is_hit]) & reasons)).nonzero()[:, 0]
         self.chained = item.select(self.rows)
@@ -51,7 +54,7 @@ class Objective:
             # A model that cannot doubt would find an absent phrase infinitely surprising.
             whole = with_nowhere(chained, scores, presence[self.rows].clamp(-20, 20), denied)
             more["nowhere"] = nowhere_loss(chained, whole, absent)
-            if scores.denied is not None:
+            if scores.denied is not None and self.learns_roles:
                 more["roles"] = role_loss(chained, scores, describes, denied)
             scores = less_the_gone(chained, given(chained, scores, whole, absent), absent)
         found = self.loss(self.batch, scores, self.gold, targets)

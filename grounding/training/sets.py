@@ -6,6 +6,7 @@ photos, in wordings that no run trains on.
 
 import itertools
 import logging
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +25,7 @@ from grounding.runs.settings import Settings
 log = logging.getLogger(__name__)
 
 _COMPOSED = "composed_"
+_DATA_KEY = re.compile(r"(?<![\w./\\])data\.(?=(?!yaml|yml|json)\w)")
 _CHECKING = Composer(captions=12, absent=4, logic=10, held_out=True)
 
 
@@ -39,8 +41,12 @@ class DataSet:
             parts.check_parts(self.settings)
             reader = parts.build_reader(self.settings)
         except GroundingError as error:
-            raise GroundingError(str(error).replace("data.", f"mix.{self.name}." if self.name else "data.")) from None
+            raise self._renamed(error) from None
         return reader
+
+    def _renamed(self, error: GroundingError) -> GroundingError:
+        """A reader names the keys of `data`. A path such as set/data.yaml stays as it is."""
+        return GroundingError(_DATA_KEY.sub(f"mix.{self.name}.", str(error))) if self.name else error
 
     def full_name(self, split: str) -> str:
         return f"{self.name}_{split}" if self.name else split
@@ -49,7 +55,10 @@ class DataSet:
         """With a `composer`, of the captions that it makes in place of the set's own."""
         settings, composer = self.settings, composer and composer._replace(labelled=isinstance(self.reader, ClassSet))
         unboxed = settings.data.unboxed_in_chain and split != "train"
-        listing = list_split(self.reader, split, settings.cache, unboxed, composer)
+        try:
+            listing = list_split(self.reader, split, settings.cache, unboxed, composer)
+        except GroundingError as error:
+            raise self._renamed(error) from None
         name = _COMPOSED * bool(composer) + self.full_name(split)
         absent = f", {listing.absent_phrases:,} absent" * bool(listing.absent_phrases)
         counts = (f"{len(listing.photos):,}", f"{listing.boxed_phrases:,}")
@@ -66,6 +75,8 @@ class DataSets:
     def __init__(self, settings: Settings) -> None:
         self.main = DataSet(settings)
         self.mixed = [DataSet(settings.of_set(name), name) for name in settings.mix]
+        if taken := [one.name for one in self.mixed if one.full_name("").startswith(_COMPOSED)]:
+            raise GroundingError(f"mix.{taken[0]} needs another name: {_COMPOSED} is for splits of composed captions.")
 
     def listings(self, names: list[str], trains: bool) -> dict[str, Listing]:
         """If it `trains`, each set's train split has its composed captions too."""
@@ -93,7 +104,9 @@ class DataSets:
         files = {name: {images / one.file: digests[one.id] for one in own.photos} for name, own in listings.items()}
         for trained, scored in itertools.permutations(files, 2):
             (trainer, split), (scorer, other_split) = self.owner(trained), self.owner(scored)
-            if trainer is scorer or split != "train" or other_split == "train":
+            # A set answers for its own splits, unless one file has stood for both.
+            is_own = trainer is scorer and (scorer is self.main or files[trained] != files[scored])
+            if is_own or split != "train" or other_split == "train":
                 continue
             if shared := list(shared_photos(files[trained], files[scored])):
                 raise GroundingError(
@@ -102,9 +115,9 @@ class DataSets:
                 )
 
 
-def in_parts(listing: Listing) -> Listing:
+def in_parts(listing: Listing, find: PhraseFinder) -> Listing:
     """Each caption that is one expression, as the chain that prediction would make of it."""
-    find, photos = PhraseFinder(), [packed.unpack() for packed in listing.photos]
+    photos = [packed.unpack() for packed in listing.photos]
     lone = list({one for photo in photos for one in photo.captions if one.is_lone_phrase})
     chains = {caption: own.caption for caption, own in zip(lone, parted(lone, find), strict=True)}
     photos = [photo._replace(captions=tuple(chains.get(one, one) for one in photo.captions)) for photo in photos]

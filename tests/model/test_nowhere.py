@@ -116,6 +116,16 @@ def test_a_denial_picks_the_one_that_has_none():
     assert other.present > 0.5 > no_hat.present and no_hat.boxes[0] == hat.boxes[0]
 
 
+def test_pinning_the_hat_that_is_denied_gives_the_other_man():
+    man, hat = answered(saying(9), [9.0, 4.0], torch.tensor([FREE, 0]))
+    assert man.boxes[0] == pytest.approx(PLACES[1]) and man.present > 0.5
+    assert hat.boxes[0] == pytest.approx(PLACES[0]) and hat.present == 1
+
+
+def test_a_denial_is_in_doubt_where_there_is_no_chain_to_carry_it():
+    assert answered(saying(9)._replace(transitions=None), [9.0, 4.0])[1].doubtful_denial
+
+
 def test_with_no_hat_anywhere_the_description_fails_and_the_denial_holds():
     assert answered(saying(-9), [9.0, -4.0])[0].present < 0.05 < 0.95 < answered(saying(9), [9.0, -4.0])[0].present
     assert answered(HAT, [9.0, -4.0])[0].present > 0.95, "in a sentence, the man is still there"

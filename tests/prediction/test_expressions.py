@@ -7,6 +7,7 @@ import pytest
 from grounding import Predictor
 from grounding.prediction.expressions import parted
 from grounding.prediction.reading import read_typed
+from grounding.runs.checkpoint import load_checkpoint
 from tests.support import command, read_json
 
 
@@ -46,6 +47,14 @@ def reasoner(checkpoint):
     return Predictor(checkpoint, device="cpu")
 
 
+@pytest.mark.parametrize(("logic", "changes"), [(0, False), (5, True)])
+def test_fine_tuning_leaves_denials_alone_unless_it_composes_some(tiny, checkpoint, tmp_path, logic, changes):
+    more = [f"init={checkpoint}", f"compose.logic={logic}", "test=false", f"output_dir={tmp_path}"]
+    command("train", *tiny, *more)
+    before, after = (load_checkpoint(file).weights for file in (checkpoint, tmp_path / "checkpoints/last.ckpt"))
+    assert any(not before[name].equal(after[name]) for name in before if ".denies." in name) == changes
+
+
 def test_brackets_change_what_is_given_back_and_not_the_boxes(reasoner, scene):
     circle, square, triangle = reasoner.predict(scene, "[a red circle] above [a square] beside [a triangle]")
     whole, last = reasoner.predict(scene, "[a red circle above a square] beside [a triangle]")
@@ -65,8 +74,9 @@ def test_pins_and_explanations_count_the_marked_phrases_alone(reasoner, scene):
 
 @pytest.mark.parametrize("label", ["no helmet", "person without helmet", "isn't ripe"])
 def test_a_label_that_denies_gets_a_warning(shipped, scene, label):
-    with pytest.warns(UserWarning, match="cannot read the denial"):
+    with pytest.warns(UserWarning, match="cannot read the denial") as warned:
         shipped.detect(scene, ["knot", label])
+    assert not any("knot" in str(one.message) for one in warned)
 
 
 def test_a_set_of_expressions_is_scored_on_the_boxes_that_prediction_gives(checkpoint, reasoner, scenes, tmp_path):

@@ -70,6 +70,16 @@ def test_a_photo_in_one_sets_train_and_anothers_val_is_refused(tiny, scenes, dis
     assert named in message and f"{scene}.jpg" in message and "2.png" in message
 
 
+def test_one_file_cannot_be_a_sets_train_and_its_val(tiny, discs, tmp_path):
+    mixed = ["mix=coco", f"mix.coco.root={discs}/train/_annotations.coco.json"]
+    assert "coco_train are also in coco_val" in refusal("train", *tiny, *mixed, f"output_dir={tmp_path / 'run'}")
+
+
+def test_a_set_of_labels_does_not_ignore_mix(discs, tmp_path):
+    sets = ["data=coco", f"data.root={discs}", "mix=coco", f"mix.coco.root={discs}"]
+    assert "without mix" in refusal("train", *sets, f"output_dir={tmp_path / 'run'}")
+
+
 def test_a_resized_copy_is_known_by_its_number_and_its_pixels(scenes, tmp_path):
     first, other = (scenes / f"flickr30k-images/val-{number}.jpg" for number in (1, 2))
     Image.open(first).resize((100, 120)).save(copy := tmp_path / "COCO_train2014_000001.jpg", quality=60)
@@ -84,6 +94,10 @@ def test_a_resized_copy_is_known_by_its_number_and_its_pixels(scenes, tmp_path):
         (["+mix.mine.root=there"], "mix.mine.format must be one of"),
         (["+mix.mine.format=jsonl", "+mix.mine.root=nowhere"], "mix.mine.root"),
         (["+mix.mine.format=jsonl", "+mix.mine.roots=."], "mix.mine.roots is unknown"),
+        (["+mix.mine.format=jsonl", "+mix.mine.root=no/data.here"], "no/data.here does not exist. Check mix.mine.root"),
+        (["+mix.mine.format=jsonl", "+mix.mine.root=."], "mix.mine.splits"),
+        (["+mix.mine.format=jsonl", "+mix.mine.root=.", "+mix.mine.batch_size=0"], "Settings of mix.mine"),
+        (["+mix.composed.format=jsonl", "+mix.composed.root=."], "mix.composed needs another name"),
     ],
 )
 def test_a_set_that_is_badly_given_is_named(tiny, tmp_path, overrides, message):

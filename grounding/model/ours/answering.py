@@ -36,6 +36,7 @@ def _roles(batch: Batch, scores: Scores, parts: Tensor | None) -> tuple[Tensor, 
     denied = (scores.denied > 0) & later
     # A denial binds to its two neighbours only, so one that is not the last of just two phrases may bind wrongly.
     is_plain = (batch.positions() == 1) & (torch.bincount(batch.captions)[batch.captions] == 2)
+    is_plain &= scores.transitions is not None
     in_doubt = (scores.denied > -_SURE * later) & ~(is_plain & (scores.denied > _SURE))
     return describes | denied | (scores.describes > 0), denied, in_doubt
 
@@ -82,8 +83,11 @@ def answer(
     if pins is not None:
         if decoding.pin_inertia:
             favoured = decoding.pin_inertia * _as_before(batch, scores, presence, denied, pins, decoding)
-        nowhere = scores.emissions.shape[1]
-        scores, whole = _pinned(scores, pins), _pinned(whole, pins.masked_fill(pins == ABSENT, nowhere))
+        # A pin on "a hat" in "the man without a hat" says which hat he lacks, and not that he has one.
+        lacked, nowhere = denied & (pins >= 0), scores.emissions.shape[1]
+        whole = with_nowhere(batch, _pinned(scores, pins.where(lacked, FREE)), presence, denied)
+        whole = _pinned(whole, pins.masked_fill(pins == ABSENT, nowhere).masked_fill(lacked, FREE))
+        scores = _pinned(scores, pins)
     present = holds(Chains(batch, whole), describes, denied)
     if pins is not None:
         present = present.masked_fill(pins >= 0, 1)
