@@ -71,6 +71,7 @@ compose:
 
 optimizer:
   lr: 2e-3
+  rates: {} # in place of lr, for parts of the network by name, as in +optimizer.rates.counting=1e-2
   betas: [0.9, 0.98]
   weight_decay: 0.1
   schedule: linear # linear: warm up, then fall to zero | constant

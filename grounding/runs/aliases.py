@@ -44,6 +44,7 @@ _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
         "voting_iou": 0.5,
         "regressed": "hits",
     },
+    "optimizer": {"rates": {}},
 }
 _ONLY_IN_THE_DEFAULT_NETWORK = {"attention_layers": 0, "reads_caption": False, "instances": False, "reasons": False}
 

@@ -130,6 +130,7 @@ class Model(_Group):
 
 class Optimizer(_Group):
     lr: PositiveFloat
+    rates: dict[str, NonNegativeFloat]
     betas: tuple[Fraction, Fraction]
     weight_decay: NonNegativeFloat
     schedule: Literal["linear", "constant"]

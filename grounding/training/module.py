@@ -25,11 +25,9 @@ from grounding.runs.checkpoint import KEY, ModelCard, take_weights
 from grounding.runs.provenance import this_start
 from grounding.runs.trust import outside_classes
 from grounding.runs.writing import SCORE
-from grounding.training.callbacks.budget import total_steps
 from grounding.training.datamodule import GroundingDataModule
 from grounding.training.objective import Objective
-
-_WARM_UP = 0.05
+from grounding.training.optimising import optimiser_for
 
 Share = TypeVar("Share")
 
@@ -101,23 +99,7 @@ class GroundingModule(LightningModule):
         )
 
     def configure_optimizers(self) -> Any:
-        settings = self.settings.optimizer
-        named = list(self.named_parameters())
-        encoder = [value for name, value in named if ".bert." in name]
-        rest = [value for name, value in named if ".bert." not in name]
-        groups: list[dict[str, Any]] = [{"params": rest}, {"params": encoder, "lr": self.settings.encoder.lr}]
-        # Lightning refuses to clip the gradients of a fused optimiser under mixed precision.
-        fused = not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
-        optimizer = torch.optim.AdamW(
-            groups, settings.lr, settings.betas, weight_decay=settings.weight_decay, fused=fused
-        )
-        if settings.schedule == "constant":
-            return optimizer
-        steps = total_steps(self.trainer)
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: max(min((step + 1) / (_WARM_UP * steps), 1 - step / steps), 0)
-        )
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        return optimiser_for(self.named_parameters(), self.settings, self.trainer)
 
     def losses(self, item: LabelledBatch) -> dict[str, Tensor]:
         """The named terms, as means over an ensemble's members. There are none if nothing can be learnt from."""

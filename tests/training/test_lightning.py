@@ -7,7 +7,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 
 import grounding
-from grounding import Predictor
+from grounding import GroundingError, Predictor
 from grounding.model import PaperLoss
 from grounding.runs.checkpoint import load_checkpoint
 from grounding.runs.folder import RunFolder
@@ -112,6 +112,17 @@ def test_the_rates_warm_up_and_fall_and_each_epoch_has_its_own_order(tiny, tmp_p
     first, second = ([name for step in Watch.steps[start : start + 8] for name in step["photos"]] for start in (0, 8))
     assert first != second and sorted(first) == sorted(second) == sorted(f"train-{number}" for number in range(32))
     assert all(step["training"] for step in Watch.steps)
+
+
+def test_a_part_may_have_a_rate_of_its_own(tiny):
+    module, _ = ready(*tiny, "model.members=2", "optimizer.schedule=constant", "+optimizer.rates.transitions=0.5")
+    module.trainer = Trainer(**QUIET)
+    rest, _, own = module.configure_optimizers().param_groups
+    assert set(own["params"]) == {one for member in module.model.members for one in member.transitions.parameters()}
+    assert (rest["lr"], own["lr"]) == (module.settings.optimizer.lr, 0.5)
+    module.settings.optimizer.rates["transition"] = 0.5
+    with pytest.raises(GroundingError, match=r"optimizer\.rates\.transition names no part"):
+        module.configure_optimizers()
 
 
 def test_each_seed_has_its_own_order(tiny):

@@ -1,0 +1,43 @@
+"""The optimiser of a run, and its schedule."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from pytorch_lightning import Trainer
+from torch import nn
+
+from grounding.errors import GroundingError
+from grounding.runs.settings import Settings
+from grounding.training.callbacks.budget import total_steps
+
+_WARM_UP = 0.05
+
+Named = Iterable[tuple[str, nn.Parameter]]
+
+
+def _by_part(parameters: Named, parts: Mapping[str, float]) -> dict[str | None, list[nn.Parameter]]:
+    """Each goes to the outermost of the submodules named in `parts` that holds it, or else to None."""
+    groups: dict[str | None, list[nn.Parameter]] = {part: [] for part in (None, *parts)}
+    for name, value in parameters:
+        groups[next((part for part in name.split(".") if part in parts), None)].append(value)
+    return groups
+
+
+def optimiser_for(parameters: Named, settings: Settings, trainer: Trainer) -> Any:
+    """In the form that `configure_optimizers` returns."""
+    own, rates = settings.optimizer, {"bert": settings.encoder.lr} | settings.optimizer.rates
+    parts = _by_part(parameters, rates)
+    if empty := [part for part in own.rates if not parts[part]]:
+        raise GroundingError(f"optimizer.rates.{empty[0]} names no part of this network, such as `emissions`.")
+    groups = [{"params": values, "lr": rates[part] if part else own.lr} for part, values in parts.items()]
+    # Lightning refuses to clip the gradients of a fused optimiser under mixed precision.
+    fused = not (trainer.gradient_clip_val and "mixed" in trainer.precision)
+    optimizer = torch.optim.AdamW(groups, own.lr, own.betas, weight_decay=own.weight_decay, fused=fused)
+    if own.schedule == "constant":
+        return optimizer
+    steps = total_steps(trainer)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: max(min((step + 1) / (_WARM_UP * steps), 1 - step / steps), 0)
+    )
+    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
