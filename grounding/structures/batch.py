@@ -140,6 +140,7 @@ class Scores(NamedTuple):
         instance_offsets: [P, K, 4] that refine it as that one thing.
         several: [P] logit that the phrase names more than one thing.
         peers: [P, K] logit that a candidate is one thing of the phrase's kind, whether or not it is the one meant.
+        picks: [P, counts, directions] probability that the phrase means the thing with so many peers that way.
         links: [E] logit that the photo shows an edge's two phrases together, beyond what it shows of each.
         describes, denied: [P] logits of `Phrase.describes` and `Phrase.denied`.
     """
@@ -151,6 +152,7 @@ class Scores(NamedTuple):
     instance_offsets: Tensor | None = None
     several: Tensor | None = None
     peers: Tensor | None = None
+    picks: Tensor | None = None
     links: Tensor | None = None
     describes: Tensor | None = None
     denied: Tensor | None = None

@@ -8,10 +8,10 @@ import torch
 
 from grounding.model.chains import Chains
 from grounding.model.ours.answering import ABSENT, FREE, answer
-from grounding.model.ours.counting import counts_beyond
+from grounding.model.ours.counting import counts_beyond, pick_loss
 from grounding.model.ours.nowhere import given, holds, less_the_gone, nowhere_loss, with_nowhere
 from grounding.model.ours.ranking import Decoding
-from grounding.structures.batch import Batch, Candidates, Scores, Text
+from grounding.structures.batch import Batch, Candidates, Gold, Scores, Text
 
 PLACES = [[0, 0, 0.4, 1], [0.6, 0, 1, 1], [0.4, 0.4, 0.6, 0.6]]
 
@@ -175,3 +175,16 @@ def test_counts_leave_out_duplicates_and_weigh_the_doubtful():
     to_the_left, to_the_right = counts[:, 0, 0].T.tolist(), counts[:, 3, 0].T.tolist()
     assert to_the_left == [[1, 0, 0, 0], [1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0.75, 0.25]]
     assert to_the_right[2:] == [[0, 0.75, 0.25, 0], [0, 1, 0, 0], [1, 0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("count", "direction", "is_true"), [(2, 0, True), (0, 3, True), (0, 0, False), (1, 0, False), (2, 3, False)]
+)
+def test_a_pick_is_taught_only_where_one_thing_is_meant_among_known_peers(count, direction, is_true):
+    # The answer is the rightmost of three. The second phrase names several, and the third has no known peers.
+    overlaps, peers = torch.tensor([[0.0, 1, 0]] * 3), torch.tensor([[1.0] * 3, [1.0] * 3, [0.0] * 3])
+    gold = Gold(overlaps, None, None, None, torch.tensor([False, True, False]), peers)
+    picks = torch.zeros(3, 4, 6)
+    picks[0, count, direction] = 1
+    loss = pick_loss(picks, batch_of(1, 1, 1).candidates, gold)
+    assert 3 * loss.item() == pytest.approx(-math.log(is_true + 1e-3), abs=1e-4)

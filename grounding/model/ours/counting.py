@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from grounding.regions.cues import CUES
-from grounding.structures.batch import Candidates
+from grounding.structures.batch import Candidates, Gold, Scores
 from grounding.structures.boxes import centres_and_sides, iou
 
 _PEERS = 7
@@ -52,18 +52,20 @@ class Counting(nn.Module):
             nn.Linear(phrase_size, phrase_size), nn.GELU(), nn.Linear(phrase_size, _COUNTS + _DIRECTIONS + 3)
         )
 
-    def forward(self, phrases: Tensor, fused: Tensor, candidates: Candidates) -> tuple[Tensor, Tensor]:
-        """[P, K] to add to ε, and `Scores.peers`."""
+    def forward(self, scores: Scores, phrases: Tensor, fused: Tensor, candidates: Candidates) -> Scores:
+        """With its evidence added to ε, and with `peers` and `picks`."""
         peers = self.peers(fused)[:, :, 0].float()
         if candidates.cues.shape[2]:
             peers = peers + candidates.cues[:, :, _HEAD_LOGIT]
         chances = peers.detach().sigmoid() * candidates.mask
         counts = counts_beyond(candidates.boxes, chances)
         count, direction, weights = self.choices(phrases).float().T[:, :, None].split([_COUNTS, _DIRECTIONS, 3])
-        as_picked = ((3 * count).softmax(0)[:, None] * (3 * direction).softmax(0) * counts).sum((0, 1))
+        picks = (3 * count).softmax(0)[:, None] * (3 * direction).softmax(0)
+        as_picked = (picks * counts).sum((0, 1))
         in_the_middle = (counts[1:, 0] * counts[1:, _DIRECTIONS // 2]).sum(0)
         evidence = (torch.stack([as_picked, in_the_middle, chances]) + 0.02).log()
-        return (functional.softplus(weights - 2) * evidence).sum(0), peers
+        emissions = scores.emissions + (functional.softplus(weights - 2) * evidence).sum(0)
+        return scores._replace(emissions=emissions, peers=peers, picks=picks[..., 0].movedim(2, 0))
 
 
 def peer_loss(peers: Tensor, peer_iou: Tensor, mask: Tensor) -> Tensor:
@@ -74,3 +76,16 @@ def peer_loss(peers: Tensor, peer_iou: Tensor, mask: Tensor) -> Tensor:
         / len(hits)
         / 4
     )
+
+
+def pick_loss(picks: Tensor, candidates: Candidates, gold: Gold) -> Tensor:
+    """-log p(a count and a direction that are true of the answer), where it is one among known peers.
+
+    The CRF's loss alone is slow to teach this: no direction helps until its count is right, and no count until then.
+    """
+    rows = ((gold.peer_iou.amax(1) >= 0.5) & (gold.iou.amax(1) >= 0.5) & ~gold.several).nonzero()[:, 0]
+    overlaps = gold.peer_iou[rows]
+    # Of a peer's near-duplicates, the closest stands for it.
+    counts = counts_beyond(candidates.boxes[rows], 0.99 * (overlaps >= 0.5) + 0.01 * overlaps)
+    true = counts[:, :, torch.arange(len(rows), device=rows.device), gold.iou[rows].argmax(1)].movedim(2, 0)
+    return -((picks[rows] * true).sum((1, 2)) + 1e-3).log().sum() / len(picks)

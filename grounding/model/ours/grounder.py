@@ -56,8 +56,7 @@ class Grounder(ChainNetwork):
     def forward(self, batch: Batch) -> Scores:
         scores, phrases, fused = self.scores_and_vectors(batch, states := self.states(batch))
         if self.counting:
-            counted, peers = self.counting(phrases, fused, batch.candidates)
-            scores = scores._replace(emissions=scores.emissions + counted, peers=peers)
+            scores = self.counting(scores, phrases, fused, batch.candidates)
         if self.instances:
             instances, offsets, several = self.instances(phrases, fused, scores.emissions, batch.candidates)
             scores = scores._replace(instances=instances, instance_offsets=offsets, several=several)

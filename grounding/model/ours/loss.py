@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from grounding.model.loss import PaperLoss
-from grounding.model.ours.counting import peer_loss
+from grounding.model.ours.counting import peer_loss, pick_loss
 from grounding.model.ours.instances import instance_loss
 from grounding.model.ours.voting import voting_loss
 from grounding.structures.batch import Batch, Gold, Scores
@@ -26,6 +26,9 @@ class SoftLabelLoss(PaperLoss):
         if scores.peers is not None:
             terms["peers"] = peer_loss(scores.peers, gold.peer_iou, batch.candidates.mask)
             terms["total"] = terms["total"] + terms["peers"]
+        if scores.picks is not None:
+            terms["picks"] = pick_loss(scores.picks, batch.candidates, gold)
+            terms["total"] = terms["total"] + terms["picks"]
         if self.voting_weight:
             terms["voting"] = self.voting(batch, scores, gold)
             terms["total"] = terms["total"] + self.voting_weight * terms["voting"]
