@@ -23,7 +23,8 @@ def effect(checkpoint: Checkpoint, settings: Settings) -> Iterator[str]:
     data = GroundingDataModule(settings, ["val"], checkpoint.card)
     data.prepare()
     split = data.splits["val"]
-    network, decoding, others = checkpoint.card.build(checkpoint.weights).eval(), decoding_of(settings), []
+    network, decoding = checkpoint.card.build(checkpoint.weights).eval(), decoding_of(settings)
+    others, apart = list[tuple[bool, bool]](), list[tuple[bool, bool]]()
     for encoded in map(split.__getitem__, range(len(split))):
         photo, batch = encoded.photo, collate([encoded])
         before, captions = _hits(photo, answer(network, batch, decoding)), batch.captions.tolist()
@@ -33,9 +34,19 @@ def effect(checkpoint: Checkpoint, settings: Settings) -> Iterator[str]:
         pins = {row: photo.phrases[row].accepted("merged")[0] for row in wrong.values()}
         pinned, columns = with_pins(encoded, split.preparer.seen(photo).regions, pins)
         after = _hits(photo, answer(network, collate([pinned]), decoding, columns))
-        others += [(before[row], after[row]) for row, own in enumerate(captions) if wrong.get(own, row) != row]
-    free, pinned_share = (100 * sum(column) / len(others) for column in zip(*others, strict=True))
-    yield (
-        f"Merged-box Recall@1 of the {len(others):,} other phrases: {free:.1f}, and {pinned_share:.1f} with the pin; "
-        f"{others.count((False, True))} mended and {others.count((True, False))} spoilt"
+        for row, own in enumerate(captions):
+            if (first := wrong.get(own, row)) != row:
+                others.append((before[row], after[row]))
+                if not hits([photo.phrases[row]], [[pins[first]]], "merged")[1][0]:
+                    apart.append(others[-1])
+    yield _changes(others, "other phrases")
+    # The gold sometimes gives two people one box, and a pin on one then rightly moves the other off it.
+    yield _changes(apart, "whose gold box is not the pinned one")
+
+
+def _changes(verdicts: Sequence[tuple[bool, bool]], which: str) -> str:
+    free, pinned = (100 * sum(column) / len(verdicts) for column in zip(*verdicts, strict=True))
+    return (
+        f"Merged-box Recall@1 of the {len(verdicts):,} {which}: {free:.1f}, and {pinned:.1f} with the pin; "
+        f"{verdicts.count((False, True))} mended and {verdicts.count((True, False))} spoilt"
     )

@@ -168,6 +168,17 @@ def test_a_pin_moves_a_neighbour_only_if_it_outweighs_the_inertia(pull, inertia,
     assert neighbour.probabilities[0] == pytest.approx(exact, abs=1e-3), "the inertia changes no probability"
 
 
+@pytest.mark.parametrize(("lengths", "free", "place"), [((2,), [0, 1], 0), ((2,), [1, 0], 0), ((1, 1), [0, 1], 1)])
+def test_a_phrase_whose_box_is_pinned_for_another_takes_the_one_that_was_left(lengths, free, place):
+    """The first phrase leaves the left box for the right one, which is the third label. It moves no other caption."""
+    batch = batch_of(*lengths)
+    batch = batch._replace(candidates=batch.candidates._replace(boxes=batch.candidates.boxes[:, [0, 1, 1]]))
+    transitions = torch.zeros(2 - len(lengths), 3, 3)
+    network = Fixed(Scores(torch.tensor([[2, 0, 0], [*free, -torch.inf]]), transitions), [9.0, 9.0])
+    _, other = answer(network, batch, Decoding("viterbi", False, 0.5, 0.3, 1.5), torch.tensor([2, FREE]))
+    assert other.boxes[0] == pytest.approx(PLACES[place])
+
+
 def test_counts_leave_out_duplicates_and_weigh_the_doubtful():
     lefts = torch.tensor([0.0, 0.01, 0.3, 0.6, 0.8])
     boxes = torch.stack([lefts, lefts * 0, lefts + 0.2, lefts * 0 + 1], 1)[None]

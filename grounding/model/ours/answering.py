@@ -15,6 +15,8 @@ from grounding.structures.boxes import HIT_IOU, iou
 FREE, ABSENT = -1, -2
 # A denial whose logit lies within this of 0 may have been misread.
 _SURE = 1.0
+# Above a hit, since a coat's box often hits its wearer's.
+_SAME_BOX = 0.8
 
 
 def _pinned(scores: Scores, pins: Tensor) -> Scores:
@@ -54,12 +56,19 @@ def _placed(batch: Batch, scores: Scores, whole: Scores, denied: Tensor, decodin
 def _as_before(
     batch: Batch, scores: Scores, presence: Tensor, denied: Tensor, pins: Tensor, decoding: Decoding
 ) -> Tensor:
-    """[P, K], True at the candidates that hit the box that their phrase has with no pin."""
+    """[P, K], True at the candidates that hit the box that their phrase has with no pin.
+
+    Two phrases whose boxes differ name different things. So if a pin gives one the other's box, they trade places.
+    """
     is_pin = torch.arange(scores.emissions.shape[1], device=pins.device) == pins[:, None]
     scores = scores._replace(emissions=scores.emissions.masked_fill(is_pin, -torch.inf))
     _, if_there = _placed(batch, scores, with_nowhere(batch, scores, presence, denied), denied, decoding)
     chosen, _, boxes = decode(batch, if_there, decoding.decoder)
-    return iou(boxes[torch.arange(len(boxes)), chosen, None], boxes)[:, 0] >= HIT_IOU
+    before, pinned = boxes[torch.arange(len(boxes)), chosen], pins >= 0
+    differs = (iou(before, before[pinned]) < HIT_IOU) & (batch.captions[:, None] == batch.captions[pinned])
+    ousted, by = (differs & (iou(before, batch.candidates.boxes[is_pin]) >= _SAME_BOX)).nonzero().unbind(1)
+    places = before.index_copy(0, ousted, before[pinned][by])
+    return iou(places[:, None], boxes)[:, 0] >= HIT_IOU
 
 
 @torch.no_grad()
