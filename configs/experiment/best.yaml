@@ -1,12 +1,12 @@
 # @package _global_
-# The recipe of the shipped model. It needs a detector, and the image files.
+# The settings of the shipped model, to train it in one run. It needs a detector, and the image files.
 model:
   members: 3
   reads_caption: true
   reasons: true
   absent_below: 0.3
   pin_inertia: 1.5
-  voting_iou: 0.35
+  voting_iou: 0.27
   voting_weight: 5
 
 targets:
