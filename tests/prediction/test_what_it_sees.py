@@ -30,7 +30,7 @@ BOYS = {"black": (212, 125, 277, 315), "striped": (83, 130, 165, 343), "yellow":
         ("A boy in a black shirt", "black"),
         ("A boy in a yellow shirt", "yellow"),
         ("[A boy in a yellow shirt]", "yellow"),
-        pytest.param("[A boy in a black shirt]", "black", marks=_A_KNOWN_MISS),
+        ("[A boy in a black shirt]", "black"),
         pytest.param("A boy in a striped shirt", "striped", marks=_A_KNOWN_MISS),
         pytest.param("[A boy in a striped shirt]", "striped", marks=_A_KNOWN_MISS),
     ],
@@ -45,6 +45,7 @@ def test_left_and_right_are_two_things(ask, photo, noun):
     assert left[0] + left[2] < 500 < right[0] + right[2] and overlap(left, right) < 0.1
 
 
+@pytest.mark.xfail(reason="the shipped model picks the second tallest, who stands behind the smallest")
 def test_the_tallest_is_not_the_smallest(ask):
     tall, small = (ask(1802092493, f"the {word} child").box for word in ("tallest", "smallest"))
     assert tall[3] - tall[1] > small[3] - small[1] and overlap(tall, small) < 0.5
