@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from grounding.regions.cues import CUES
 from grounding.structures.batch import Candidates, Gold, Scores
-from grounding.structures.boxes import centres_and_sides, iou
+from grounding.structures.boxes import HIT_IOU, centres_and_sides, iou
 
 _PEERS = 7
 _COUNTS = 4
@@ -83,9 +83,9 @@ def pick_loss(picks: Tensor, candidates: Candidates, gold: Gold) -> Tensor:
 
     The CRF's loss alone is slow to teach this: no direction helps until its count is right, and no count until then.
     """
-    rows = ((gold.peer_iou.amax(1) >= 0.5) & (gold.iou.amax(1) >= 0.5) & ~gold.several).nonzero()[:, 0]
+    rows = ((gold.peer_iou.amax(1) >= HIT_IOU) & ~gold.several).nonzero()[:, 0]
     overlaps = gold.peer_iou[rows]
     # Of a peer's near-duplicates, the closest stands for it.
-    counts = counts_beyond(candidates.boxes[rows], 0.99 * (overlaps >= 0.5) + 0.01 * overlaps)
+    counts = counts_beyond(candidates.boxes[rows], 0.99 * (overlaps >= HIT_IOU) + 0.01 * overlaps)
     true = counts[:, :, torch.arange(len(rows), device=rows.device), gold.iou[rows].argmax(1)].movedim(2, 0)
     return -((picks[rows] * true).sum((1, 2)) + 1e-3).log().sum() / len(picks)
