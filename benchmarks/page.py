@@ -14,12 +14,12 @@ import torch
 from PIL import Image
 
 from grounding import Predictor
+from grounding.annotator.assistant import Assistant
+from grounding.annotator.documents import Document, Mark
+from grounding.annotator.importing import add_photo
+from grounding.annotator.project import Project
 from grounding.cli.console import console
-from grounding.data.readers.class_sets import ClassSet
-from grounding.demo.assistant import Assistant
-from grounding.demo.documents import Document, Mark
-from grounding.demo.importing import add_photo
-from grounding.demo.project import Project
+from grounding.detection.sets.base import LabelledSet
 from grounding.io.images import image_bytes
 from grounding.runs.configuration import compose_settings
 from grounding.runs.parts import build_reader
@@ -44,13 +44,13 @@ def gestures(shown: Sequence[Mark], gold: Sequence[Mark], good_enough: float) ->
     return len(extra) + 2 * relabelled + len(missing) + max(len({gold[g].label for g in missing}) - 1, 0)
 
 
-def labelling(reader: ClassSet, predictor: Predictor, folder: Path, every: int) -> Iterator[str]:
+def labelling(reader: LabelledSet, predictor: Predictor, folder: Path, every: int) -> Iterator[str]:
     project = Project(folder)
     ids = {name: project.add_class(name, words) for name, words in reader.classes.items()}
     taught, untaught, rows = Assistant(project, predictor), Assistant(project, predictor), []
     for number, labelled in enumerate(reader.labelled("train")[:_PHOTOS]):
         photo = project.photo(add_photo(project, labelled.file, (reader.images / labelled.file).read_bytes()))
-        gold = [Mark(label=ids[one.label], box=one.box) for one in labelled.things if has_area(one.box)]
+        gold = [Mark(label=ids[one.label], box=one.box) for one in labelled.annotations if has_area(one.box)]
         if number >= _UNCOUNTED:
             if (number - _UNCOUNTED) % every == 0:
                 taught.learn()
@@ -91,7 +91,7 @@ def main() -> None:
         lines = growth(Path(folder))
         if arguments.overrides:
             settings = compose_settings(*arguments.overrides)
-            if not isinstance(reader := build_reader(settings), ClassSet):
+            if not isinstance(reader := build_reader(settings), LabelledSet):
                 parser.error("give data=coco, data=yolo or data=voc")
             lines = labelling(reader, Predictor(cache_dir=settings.cache), Path(folder), arguments.every)
         for line in lines:

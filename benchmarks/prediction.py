@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from time import perf_counter
 
-from grounding.prediction.predictor import Predictor
+from grounding.api import Predictor
 from grounding.structures.records import Photo
 
 _CAPTIONS = 10_000

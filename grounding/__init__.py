@@ -6,14 +6,19 @@ from typing import TYPE_CHECKING, Any
 from grounding.errors import GroundingError
 
 if TYPE_CHECKING:
+    from grounding.api import Predictor
+    from grounding.detection.detector import Detector
     from grounding.prediction.picture import draw
-    from grounding.prediction.predictor import Predictor
 
-__version__ = "3.0.0"
-__all__ = ["GroundingError", "Predictor", "__version__", "draw"]
+__version__ = "4.0.0"
+__all__ = ["Detector", "GroundingError", "Predictor", "__version__", "draw"]
 
 # Imported on demand, so that `grounding.crf` and the light commands do not pay for transformers.
-_HOMES = {"Predictor": "grounding.prediction.predictor", "draw": "grounding.prediction.picture"}
+_HOMES = {
+    "Detector": "grounding.detection.detector",
+    "Predictor": "grounding.api",
+    "draw": "grounding.prediction.picture",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,10 @@ class GroundingError(Exception):
     """Bad input or a missing resource. The message names the cause and the remedy; commands print it alone."""
 
 
+class StoppedError(GroundingError):
+    """The user or the scheduler has stopped the program."""
+
+
 def listed(names: Sequence[str], most: int = 10) -> str:
     """Name the first few of many things."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""

@@ -5,9 +5,9 @@ import torch
 
 from benchmarks import baselines, scale
 from benchmarks.page import gestures
+from grounding.annotator.documents import Mark
 from grounding.crf import ChainCRF, soft_label_loss
 from grounding.data.scenes import write_scenes
-from grounding.demo.documents import Mark
 from grounding.regions.owl import Owl
 from grounding.runs.folder import RunFolder
 from tests.support import command, own_data, read_json

@@ -9,7 +9,7 @@ import os, resource, struct, sys, zipfile, zlib
 from pathlib import Path
 import numpy as np
 from grounding import GroundingError
-from grounding.prediction.marks import read_marks
+from grounding.text.marks import read_marks
 from grounding.data.readers import Flickr30k, JsonLines, Mdetr
 from grounding.io.images import read_image
 from grounding.regions.imported.layouts import read_features

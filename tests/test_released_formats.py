@@ -8,13 +8,13 @@ import torch
 import yaml
 
 from grounding import Predictor
-from grounding.demo.exporting import LABEL_FILES, Snapshot
-from grounding.demo.workspace import opened
-from grounding.model.ours.chunker import Chunker, encode_words
-from grounding.model.text import TextEncoder
+from grounding.annotator.exporting import LABEL_FILES, Snapshot
+from grounding.annotator.workspace import opened
 from grounding.regions.extraction import extract_missing, locate_images
 from grounding.regions.shapes import ShapeExtractor
 from grounding.regions.store import Regions, RegionStore
+from grounding.text.chunker import Chunker, encode_words
+from grounding.text.encoder import TextEncoder
 from grounding.training import compose_settings
 from tests.prediction.paint import painted
 from tests.support import REPOSITORY, command, read_json, refusal

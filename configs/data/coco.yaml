@@ -1,5 +1,5 @@
 # @package _global_
-data:
-  format: coco
+task: detection
 
-init: shipped # the model that learns the set's classes
+data:
+  _target_: grounding.detection.sets.Coco

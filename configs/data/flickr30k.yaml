@@ -1,1 +1,1 @@
-format: flickr30k
+_target_: grounding.data.readers.Flickr30k

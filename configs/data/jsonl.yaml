@@ -1,1 +1,1 @@
-format: jsonl
+_target_: grounding.data.readers.JsonLines

@@ -1,1 +1,1 @@
-format: mdetr
+_target_: grounding.data.readers.Mdetr

@@ -1,1 +1,1 @@
-format: refcoco
+_target_: grounding.data.readers.RefCoco

@@ -3,7 +3,7 @@ defaults:
   - override /regions: shapes
 
 data:
-  format: scenes
+  _target_: grounding.data.scenes.Scenes
   scenes: { train: 1500, val: 150, test: 300 }
 
 encoder:

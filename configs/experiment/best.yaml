@@ -4,8 +4,8 @@ model:
   members: 3
   reads_caption: true
   reasons: true
+  null_label: true
   absent_below: 0.3
-  pin_inertia: 1.5
   voting_iou: 0.27
   voting_weight: 5
 

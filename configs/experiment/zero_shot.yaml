@@ -1,7 +1,10 @@
 # @package _global_
 # The detector alone, choosing among all its boxes. Nothing is trained.
+network:
+  _target_: grounding.model.network.ZeroShot
+
 model:
-  architecture: zero_shot
+  instances: false
   voting: false
   absent_below: 0
 

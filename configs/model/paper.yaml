@@ -1,20 +1,20 @@
 # @package _global_
 # The authors' architecture and settings.
 defaults:
-  - default@model
+  - override /emissions: bilinear
+  - override /transitions: additive
 
 model:
-  architecture: paper
+  encoders: paper
   width: 1024
-  dropout: 0.2
   attention_layers: 0
   context: m
-  regression_weight: 10
   regression_beta: 1.0
   regressed: targets
+  # None of our extensions.
   voting: false
   instances: false
-  absent_below: 0
+  null_label: false
 
 candidates:
   per_phrase: 0

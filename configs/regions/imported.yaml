@@ -1,1 +1,1 @@
-kind: imported
+_target_: grounding.regions.imported.source.ImportedRegions

@@ -1,2 +1,2 @@
-kind: owlv2
+_target_: grounding.regions.owl.Owl
 model: google/owlv2-base-patch16-ensemble

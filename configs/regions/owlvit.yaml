@@ -1,1 +1,1 @@
-kind: owlvit
+_target_: grounding.regions.owl.Owl

@@ -1,2 +1,2 @@
-kind: owlvit
+_target_: grounding.regions.owl.Owl
 model: google/owlvit-base-patch16

@@ -1,1 +1,1 @@
-kind: shapes
+_target_: grounding.regions.shapes.ShapeExtractor

@@ -1,5 +1,2 @@
-defaults:
-  - default
-
 strategy: ddp
 devices: 2

@@ -1,5 +1,2 @@
-defaults:
-  - default
-
 accelerator: gpu
 precision: bf16-mixed

@@ -16,7 +16,6 @@ from grounding.runs.settings import default_cache
 _CONTENT = {
     "regions": "an extractor's or an importer's regions",
     "text": "encoded captions",
-    "queries": "the detector's embeddings of phrases",
     "candidates": "each phrase's candidates",
     "scenes": "generated scenes",
     "annotations": "listings of splits",

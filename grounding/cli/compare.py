@@ -7,6 +7,7 @@ from grounding.cli.console import console
 from grounding.cli.data_flags import add_data_flags, annotations_for
 from grounding.errors import GroundingError
 from grounding.io.files import user_path
+from grounding.io.own_files import job_name, write_own
 
 
 def main() -> None:
@@ -22,6 +23,7 @@ def main() -> None:
     parser.add_argument("--plot", type=user_path, metavar="FILE", help="draw the runs' curves into one picture")
     parser.add_argument("--metric", default="val/merged_recall@1", help="the logged value that --plot draws")
     parser.add_argument("--against", metavar="KEY", help="make --plot draw the final Recall@1 over this setting")
+    parser.add_argument("--overwrite", action="store_true", help="let --plot replace the plot of other runs")
     add_data_flags(parser, required=False)
     arguments = parser.parse_args()
     if arguments.against and not arguments.plot:
@@ -49,6 +51,7 @@ def main() -> None:
 
             if arguments.against:
                 protocol = "any" if "/any_" in arguments.metric else "merged"
-                plot_against(rows, arguments.against, protocol, arguments.split, arguments.plot)
+                content = plot_against(rows, arguments.against, protocol, arguments.split, arguments.plot)
             else:
-                plot_curves(rows, arguments.metric, arguments.plot)
+                content = plot_curves(rows, arguments.metric, arguments.plot)
+            write_own(arguments.plot, content, job_name("compare.py", arguments.runs[0]), arguments.overwrite)

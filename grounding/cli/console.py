@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from grounding.cli.allocator import reuse_freed_memory
 from grounding.errors import GroundingError
 
 
@@ -21,7 +20,6 @@ def console(progress: TextIO | None = None) -> Iterator[None]:
     """Send the package's log to `progress`, standard error by default, and turn a user's error into an exit."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    reuse_freed_memory()
     logging.getLogger().setLevel(logging.WARNING)
     log = logging.getLogger("grounding")
     handler = logging.StreamHandler(progress)

@@ -1,7 +1,7 @@
 """The flags that name a split's annotations, for the commands that score prediction files."""
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from grounding.io.files import user_path
 
@@ -21,15 +21,10 @@ def annotations_for(arguments: argparse.Namespace) -> "list[Photo]":
     from grounding.data.readers.base import read_split
 
     place, split = {"root": arguments.root, "splits": arguments.splits}, arguments.split
-    lines = JsonLines(**place)
+    lines, expressions = JsonLines(**place), RefCoco(**place, name=arguments.name)
     lines.open_images = False
-    for reader in () if arguments.name else (Flickr30k(**place), lines):
-        if reader.find(split):
-            return read_split(reader, split)
-    if (expressions := RefCoco(**place, name=arguments.name)).published:
-        return read_split(expressions, split)
-    mdetr = Mdetr(**place, name=arguments.name)
-    if not arguments.name and not mdetr.find(split) and not any(mdetr.splits.glob("*_*.json")):
-        return read_split(Flickr30k(**place), split)
-    is_list = mdetr.file(split).read_bytes().lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
-    return read_split(expressions if is_list else mdetr, split)
+    # Unless told otherwise, a file in MDETR's form says itself whether it holds expressions.
+    expressions.expressions, expressions.usual_name = False, "refcoco" if expressions.published else Mdetr.usual_name
+    others = [expressions]
+    readers: list[Any] = others if arguments.name else [Flickr30k(**place), lines, *others]
+    return read_split(next((reader for reader in readers if reader.find(split)), readers[0]), split)

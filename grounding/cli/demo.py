@@ -30,9 +30,9 @@ def main() -> None:
     with console(sys.stdout):
         if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
             raise GroundingError('The page needs an extra: pip install ".[demo]"')
-        from grounding.demo.assistant import MODEL, Assistant
-        from grounding.demo.server import listening, serve
-        from grounding.demo.workspace import Workspace, opened
+        from grounding.annotator.assistant import MODEL, Assistant
+        from grounding.annotator.server import listening, serve
+        from grounding.annotator.workspace import Workspace, opened
 
         if arguments.checkpoint and user_path(arguments.checkpoint).resolve() == (arguments.folder / MODEL).resolve():
             raise GroundingError("That is this project's own model, which it learns again. Leave --checkpoint out.")

@@ -1,20 +1,16 @@
 """Score a checkpoint on one split."""
 
-import sys
-
 import hydra
 from omegaconf import DictConfig
 
-from grounding.cli.console import console
-from grounding.cli.hydra_job import in_sweep, output_folder, overridden_keys
+from grounding.cli.hydra_job import in_sweep, job, output_folder, overridden_keys
 from grounding.errors import GroundingError
-from grounding.runs.aliases import CONFIGS
-from grounding.runs.configuration import overridden
+from grounding.runs.configuration import CONFIGS, overridden
 
 
 @hydra.main(str(CONFIGS), "evaluate", version_base="1.3")
 def main(config: DictConfig) -> None:
-    with console(sys.stdout):
+    with job():
         if config.checkpoint is None:
             raise GroundingError("Name the model to score: checkpoint=RUN/checkpoints/best.ckpt, or checkpoint=shipped")
         from grounding.runs.checkpoint import checkpoint_path, load_checkpoint
@@ -23,16 +19,14 @@ def main(config: DictConfig) -> None:
         # The trainer describes this machine, not the one that trained.
         settings = overridden(checkpoint.card.settings, config, ["trainer", *overridden_keys()])
 
-        from grounding.training.evaluating import evaluate
-        from grounding.training.labels import evaluate_labels, label_set
+        from grounding.runs.usage import check_used
 
-        split, card = str(config.split), checkpoint.card
-        # As in prediction, a network that was trained on a user's labels answers them itself.
-        if (
-            not split.startswith(("composed_", *(f"{name}_" for name in settings.mix)))
-            and (card.lessons or not card.chain_labels)
-            and (labels := label_set(settings, split))
-        ):
-            evaluate_labels(checkpoint, settings, labels, split, output_folder(config))
+        check_used(settings, overridden_keys(), checkpoint.card.settings, evaluating=True, in_sweep=in_sweep())
+        if settings.task == "detection":
+            from grounding.detection import runs
+
+            runs.evaluate(checkpoint, settings, str(config.split), output_folder(config))
         else:
-            evaluate(checkpoint, settings, split, output_folder(config), in_sweep())
+            from grounding.training.evaluating import evaluate
+
+            evaluate(checkpoint, settings, str(config.split), output_folder(config), in_sweep())

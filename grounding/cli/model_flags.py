@@ -5,21 +5,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from grounding.prediction.predictor import Predictor
+    from grounding.api import Predictor
 
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     model = parser.add_argument_group("the model")
     model.add_argument("--checkpoint", help="your own model (default: the shipped one)")
     model.add_argument("--trust", action="store_true", help="let it import classes from outside this package")
-    model.add_argument("--effort", choices=("fast", "normal", "thorough"), default="normal", help="for labels")
+    model.add_argument("--effort", choices=("fast", "normal", "thorough"), default="normal", help="for classes")
     model.add_argument("--chunker", help="your own chunker (default: the shipped one)")
     model.add_argument("--encoder", help="a local folder for BERT")
     model.add_argument("--detector", help="a local folder for OWL-ViT")
 
 
 def predictor_for(arguments: argparse.Namespace, cache_dir: Path | None = None) -> "Predictor":
-    from grounding.prediction.predictor import Predictor
+    from grounding.api import Predictor
 
     options = {name: getattr(arguments, name) for name in ("chunker", "encoder", "detector", "trust", "effort")}
     return Predictor(arguments.checkpoint, cache_dir=cache_dir, **options)

@@ -1,28 +1,26 @@
 """Build the region store and the other caches, and print counts and ceilings."""
 
-import sys
-
 import hydra
 from omegaconf import DictConfig
 
-from grounding.cli.console import console
-from grounding.cli.hydra_job import output_folder, overridden_keys
-from grounding.runs.aliases import CONFIGS
-from grounding.runs.configuration import settings_of
+from grounding.cli.hydra_job import in_sweep, job, output_folder, overridden_keys
+from grounding.runs.configuration import CONFIGS, settings_of
 
 
 @hydra.main(str(CONFIGS), "train", version_base="1.3")
 def main(config: DictConfig) -> None:
-    with console(sys.stdout):
+    with job():
         settings, start = settings_of(config, overridden_keys())
 
+        from grounding.runs.usage import check_used
         from grounding.training import GroundingDataModule
-        from grounding.training.labels import label_set, prepare_labels
         from grounding.training.trainer import build_trainer, start_processes, stopping_together
 
-        if start and (labels := label_set(settings, "train")):
-            prepare_labels(start, settings, labels, output_folder(config))
-            return
+        check_used(settings, overridden_keys(), in_sweep=in_sweep())
+        if start and settings.task == "detection":
+            from grounding.detection import runs
+
+            return runs.prepare(start, settings, output_folder(config))
         data, trainer = GroundingDataModule(settings, start=start), build_trainer(settings, output_folder(config))
         with stopping_together():
             data.prepare(trainer.strategy.root_device, start_processes(trainer))

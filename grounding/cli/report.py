@@ -18,19 +18,22 @@ def main() -> None:
     parser.add_argument("--images", type=Path, help="the image folder, if it is no longer where the run found it")
     parser.add_argument("--output", type=Path, help="default: RUN/report.html")
     parser.add_argument("--trust", action="store_true", help="let the run import its data reader, to find the images")
+    parser.add_argument("--overwrite", action="store_true", help="let --output replace the report of another run")
     arguments = parser.parse_args()
 
     with console():
         from grounding.evaluation.report import render_report
-        from grounding.io.files import write_whole
-        from grounding.runs.folder import RunFolder, is_report
+        from grounding.io.own_files import OwnFiles, job_name
+        from grounding.runs.folder import RunFolder
 
         run = RunFolder(arguments.run)
         output = arguments.output or run.report
-        if output.exists() and not is_report(output):
-            raise GroundingError(f"{output} is not a report, and would be replaced. Name another with --output.")
-        images = arguments.images or _image_folder(run, arguments.trust)
-        write_whole(output, render_report(run, arguments.split, images))
+        own = OwnFiles(output.parent, job_name("report.py", run.path), arguments.overwrite)
+        if output == run.report and run.has_report():
+            # It is this run's, wherever the folder has moved and whichever release wrote it.
+            own.adopt(output)
+        own.check(output)
+        own.write(output, render_report(run, arguments.split, arguments.images or _image_folder(run, arguments.trust)))
         print(f"Wrote {output}")
 
 

@@ -2,16 +2,13 @@
 
 import logging
 import os
-import sys
 
 import hydra
 from omegaconf import DictConfig
 
-from grounding.cli.console import console
-from grounding.cli.hydra_job import in_sweep, job_number, output_folder, overridden_keys
+from grounding.cli.hydra_job import in_sweep, job, job_number, output_folder, overridden_keys
 from grounding.errors import GroundingError
-from grounding.runs.aliases import CONFIGS
-from grounding.runs.configuration import overridden, settings_of
+from grounding.runs.configuration import CONFIGS, overridden, settings_of
 from grounding.runs.folder import RunFolder
 from grounding.runs.settings import PARTS, Settings
 from grounding.runs.trust import LIGHTNING, admitted
@@ -29,12 +26,13 @@ def _resumed(run: RunFolder, config: DictConfig) -> Settings:
 
 @hydra.main(str(CONFIGS), "train", version_base="1.3")
 def main(config: DictConfig) -> None:
-    with console(sys.stdout):
+    with job():
         if config.resume is not None:
             run = RunFolder(str(config.resume))
-            folder, settings, start = run.path, _resumed(run, config), None
+            folder, saved, start = run.path, run.read_settings(), None
+            settings = _resumed(run, config)
         else:
-            folder, (settings, start) = output_folder(config), settings_of(config, overridden_keys())
+            folder, saved, (settings, start) = output_folder(config), None, settings_of(config, overridden_keys())
             if "SLURM_JOB_ID" in os.environ and not in_sweep() and "output_dir" not in overridden_keys():
                 log.warning("Warning: a requeued job would start afresh, unless output_dir=outputs/$SLURM_JOB_ID.")
             if in_sweep():
@@ -43,12 +41,17 @@ def main(config: DictConfig) -> None:
 
         # Imported late, so that --help and a misspelt setting answer at once.
         from grounding.runs.checkpoint import checkpoint_path, load_checkpoint
-        from grounding.training.fitting import train
-        from grounding.training.labels import label_set, train_labels
+        from grounding.runs.usage import check_used
 
+        check_used(settings, overridden_keys(), saved, in_sweep=in_sweep())
         resume = config.resume is not None
-        if settings.init and (labels := label_set(settings, "train")):
-            start = start or load_checkpoint(checkpoint_path(settings.init), config.trust)
-            train_labels(start, settings, labels, folder, resume)
+        if settings.task == "detection":
+            from grounding.detection import runs
+
+            runs.train(
+                start or load_checkpoint(checkpoint_path(str(settings.init)), config.trust), settings, folder, resume
+            )
         else:
+            from grounding.training.fitting import train
+
             train(settings, folder, resume, in_sweep(), start)

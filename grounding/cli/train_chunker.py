@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from grounding.cli.console import console
+from grounding.io.own_files import OwnFiles, job_name
 
 
 def main() -> None:
@@ -20,24 +21,30 @@ def main() -> None:
     parser.add_argument(
         "--bf16", action="store_true", help="encode the training text in bfloat16, where that is faster"
     )
+    parser.add_argument("--overwrite", action="store_true", help="replace a chunker that another job trained")
     arguments = parser.parse_args()
     if min(arguments.images, arguments.epochs) < 1:
         parser.error("--images and --epochs must be at least 1")
 
     with console():
-        from grounding.data.composing.typed import typed_captions
         from grounding.data.readers.flickr30k import locate_annotations, read_sentences, read_split_list
+        from grounding.data.synthetic.typed import typed_captions
         from grounding.io.devices import best_device
-        from grounding.model.text import TextEncoder
+        from grounding.text.encoder import TextEncoder
         from grounding.training.chunking import encode_captions, fit_chunker, span_scores
 
+        recipe = [str(value) for name, value in vars(arguments).items() if name not in ("output", "overwrite")]
+        own = OwnFiles(
+            arguments.output.parent, job_name("train_chunker.py", arguments.root, recipe), arguments.overwrite
+        )
+        own.check(arguments.output)
         source = locate_annotations(arguments.root)
         names = read_split_list(arguments.train_list or arguments.root / "train.txt")[: arguments.images]
         train, val = read_sentences(source, names), read_sentences(source, read_split_list(arguments.root / "val.txt"))
         train += typed_captions(train, round(arguments.typed * len(train)))
-        encoded = encode_captions(train, TextEncoder(arguments.encoder, best_device(), arguments.bf16))
-        chunker = fit_chunker(train, encoded, arguments.encoder, arguments.epochs)
-        chunker.save(arguments.output)
+        encoder = TextEncoder(arguments.encoder, best_device(), arguments.bf16)
+        chunker = fit_chunker(train, encode_captions(train, encoder), encoder, arguments.epochs)
+        own.write(arguments.output, chunker.as_bytes())
         scores = span_scores(chunker, val, encode_captions(val, TextEncoder(arguments.encoder, best_device())))
         print(f"Exact spans of {sum(len(caption.phrases) for caption in val):,} marked phrases in val:")
         print(", ".join(f"{name} {100 * value:.2f}" for name, value in scores.items()))

@@ -1,60 +1,14 @@
 """Joining encoded photos into a batch, and setting the gold boxes beside it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from grounding.data.encoding import EncodedPhoto
-from grounding.structures.batch import Batch, Candidates, Gold, Text
+from grounding.structures.batch import Batch, Candidates, Facts, Gold, LabelledBatch, Text
 from grounding.structures.boxes import HIT_IOU, Box, iou, stacked
 from grounding.structures.records import Photo
-
-
-class Facts(NamedTuple):
-    """[P] each: the flags of `Phrase` that have these names."""
-
-    absent: Tensor
-    describes: Tensor
-    denied: Tensor
-
-
-@dataclass
-class LabelledBatch:
-    """A batch of all the phrases of some photos, with what is known of them beside it."""
-
-    batch: Batch
-    gold: Gold
-    facts: Facts
-    photos: list[Photo]
-
-    def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
-        gold, facts = ([part.to(device, non_blocking=non_blocking) for part in own] for own in (self.gold, self.facts))
-        return replace(self, batch=self.batch.to(device, non_blocking), gold=Gold(*gold), facts=Facts(*facts))
-
-    def pin_memory(self) -> Self:
-        batch = self.batch._replace(
-            features=self.batch.features.pin_memory(),
-            text=self.batch.text._replace(states=self.batch.text.states.pin_memory()),
-        )
-        return replace(self, batch=batch)
-
-    @property
-    def is_hit(self) -> Tensor:
-        """[P], whether some candidate hits the phrase."""
-        return self.gold.iou.amax(1) >= HIT_IOU
-
-    def select(self, rows: Tensor) -> Self:
-        """With only these ascending rows of the phrases, whose neighbours in a chain then meet."""
-        gold, facts = ([part.index_select(0, rows) for part in own] for own in (self.gold, self.facts))
-        return replace(self, batch=self.batch.select(rows), gold=Gold(*gold), facts=Facts(*facts))
-
-    def trainable(self) -> tuple[Batch, Gold]:
-        """Phrases that no candidate hits leave the chain."""
-        kept = self.select(self.is_hit.nonzero()[:, 0])
-        return kept.batch, kept.gold
 
 
 def collate(encoded: Sequence[EncodedPhoto]) -> Batch:
@@ -66,6 +20,7 @@ def collate(encoded: Sequence[EncodedPhoto]) -> Batch:
         features=torch.cat([one.features for one in encoded]),
         candidates=Candidates.joined([one.candidates for one in encoded], [len(one.features) for one in encoded]),
         captions=torch.repeat_interleave(lengths),
+        parts=torch.tensor([phrase.is_part for one in encoded for phrase in one.photo.phrases]),
     )
 
 

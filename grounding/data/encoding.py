@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from grounding.errors import GroundingError
-from grounding.model.text import TextEncoder
 from grounding.structures.batch import Candidates, InputSizes, Text
 from grounding.structures.records import Photo
+from grounding.text.encoder import TextEncoder
 
 _SIGNED_CHANNELS = 16
 

@@ -9,13 +9,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from grounding.data.composing import VERSION as COMPOSING_VERSION
-from grounding.data.composing import Composer
 from grounding.data.readers.base import Reader, Stamped, read_split
+from grounding.data.synthetic import VERSION as COMPOSING_VERSION
+from grounding.data.synthetic import Composer
 from grounding.io.files import digest, read_derived, write_derived
 from grounding.regions.tiling import is_long
-from grounding.structures.english import commonest_last_words
 from grounding.structures.records import Caption, Photo, Phrase
+from grounding.text.english import commonest_last_words
+from grounding.text.expressions import parted
+from grounding.text.finder import PhraseFinder
 
 # Raise it when a reader, `chained` or `last_word` changes what it returns.
 _VERSION = 5
@@ -122,3 +124,16 @@ def list_split(
     if stamp:
         write_derived(kept, listing._asdict())
     return listing
+
+
+def in_parts(listing: Listing, find: PhraseFinder, cache_dir: Path) -> Listing:
+    """With each caption as the chain that prediction makes of it when its phrases are marked. That is cached too."""
+    kept = cache_dir / "annotations" / f"listing-{digest([_VERSION, listing.photos, find.fingerprint])}.json"
+    if not (packed := read_derived(kept).get("photos")):
+        photos = [one.unpack() for one in listing.photos]
+        chains = iter(parted([caption for photo in photos for caption in photo.captions], find))
+        packed = [
+            PackedPhoto.of(one._replace(captions=tuple(next(chains).caption for _ in one.captions))) for one in photos
+        ]
+        write_derived(kept, {"photos": packed})
+    return listing._replace(photos=[PackedPhoto(*one) for one in packed])

@@ -11,11 +11,11 @@ from grounding.io.cache import ONE_PROCESS, Processes, TensorFolder, Tensors
 from grounding.io.files import digest
 from grounding.io.images import read_image
 from grounding.io.threads import torch_workers
-from grounding.model.text import TextEncoder
 from grounding.regions.proposing import Proposer, Seen
 from grounding.regions.store import Regions, StoredRegions
 from grounding.structures.batch import Candidates, Text
 from grounding.structures.records import Photo
+from grounding.text.encoder import TextEncoder
 
 # Raise one when the code behind that cache changes its output.
 _TEXT_VERSION = 1

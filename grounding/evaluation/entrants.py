@@ -12,13 +12,13 @@ from grounding.evaluation.intervals import Tally, tally_of
 from grounding.evaluation.predictions import protocol_note, read_predictions
 from grounding.evaluation.recall import PROTOCOLS
 from grounding.io.files import digest, read_json
-from grounding.runs.aliases import SHORT_NAMES
 from grounding.runs.folder import RunFolder
+from grounding.runs.settings import TARGET_RULES
 from grounding.structures.records import Caption, Photo, Phrase
 
 # Runs that differ only in these are repeats of one setting.
 _INCIDENTAL = re.compile(
-    r"seed|test|cache_dir|logger\..*|data\.workers|trainer\.(accelerator|enable_progress_bar|log_every_n_steps|profiler.*)"
+    r"package|seed|test|cache_dir|logger\..*|data\.workers|trainer\.(accelerator|enable_progress_bar|log_every_n_steps|profiler.*)"
 )
 
 
@@ -77,7 +77,8 @@ def _described(run: RunFolder) -> dict[str, str]:
     codes = (
         code or "unrecorded" for start in starts for code in (start.get("trained_by", start["code"]), start["code"])
     )
-    return described | {"code": "+".join(dict.fromkeys(codes)) or "unrecorded"}
+    package = "+".join(dict.fromkeys(start.get("package", start["code"]) for start in starts))
+    return described | {"code": "+".join(dict.fromkeys(codes)) or "unrecorded", "package": package}
 
 
 def _from_run(run: RunFolder, split: str) -> Entrant:
@@ -118,11 +119,19 @@ def varying_keys(entrants: Sequence[Entrant]) -> list[str]:
     described = [entrant.settings for entrant in entrants if entrant.settings]
     keys = dict.fromkeys(key for own in described for key in own if not _INCIDENTAL.fullmatch(key))
     varying = [key for key in keys if len({own.get(key) for own in described}) > 1]
-    # A class need not be named where its short name already tells the runs apart.
-    for short, part in SHORT_NAMES.items():
-        pairs = {(own.get(short), own.get(f"{part}._target_")) for own in described}
-        if len(pairs) == len({name for name, _ in pairs}):
-            varying = [key for key in varying if key != f"{part}._target_"]
+    # `model.labels` is the short name of our two target rules, and says nothing of a user's.
+    rules = {own.get("targets._target_") for own in described}
+    varying = [
+        key for key in varying if key != ("targets._target_" if rules <= {*TARGET_RULES.values()} else "model.labels")
+    ]
+    # The code of a run includes its user's classes, so it differs wherever those do.
+    classes = [key for key in varying if key.endswith("._target_")]
+    if (
+        len({tuple(own.get(key) for key in (*classes, "code")) for own in described})
+        == len({tuple(own.get(key) for key in classes) for own in described})
+        and len({own["package"] for own in described}) <= 1
+    ):
+        varying = [key for key in varying if key != "code"]
     return varying
 
 

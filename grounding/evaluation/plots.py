@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 from grounding.errors import GroundingError, listed
 from grounding.evaluation.entrants import Entrant, varying_keys
 from grounding.evaluation.recall import PROTOCOLS
-from grounding.io.own_files import write_own
 from grounding.runs.folder import RunFolder
 
 Rows = Mapping[str, Sequence[Entrant]]
 
 
-def _save(axes: Any, lines: Mapping[str, Any], path: Path, across: str, up: str) -> None:
+def _drawn(axes: Any, lines: Mapping[str, Any], path: Path, across: str, up: str) -> bytes:
+    """In the format that the name of `path` asks for."""
     for text in axes.legend(list(lines.values()), list(lines), fontsize=8).get_texts():
         text.set_parse_math(False)
     axes.set_xlabel(across, parse_math=False)
@@ -28,14 +28,14 @@ def _save(axes: Any, lines: Mapping[str, Any], path: Path, across: str, up: str)
     if format not in axes.figure.canvas.get_supported_filetypes():
         raise GroundingError(f"Cannot tell a picture format from the name {path}. End it in .png, .svg or .pdf.")
     axes.figure.savefig(content, format=format)
-    write_own(path, content.getvalue())
+    return content.getvalue()
 
 
 def _axes() -> Any:
     return Figure((6.4, 4), dpi=130, layout="constrained").subplots()
 
 
-def plot_curves(rows: Rows, metric: str, path: Path) -> None:
+def plot_curves(rows: Rows, metric: str, path: Path) -> bytes:
     """A line for each run, in one colour for each row."""
     axes, lines, logged = _axes(), {}, set[str]()
     for number, (name, entrants) in enumerate(rows.items()):
@@ -45,10 +45,10 @@ def plot_curves(rows: Rows, metric: str, path: Path) -> None:
                 (lines[name],) = axes.plot(*zip(*curves[metric], strict=True), ".-", color=f"C{number}", alpha=0.8)
     if not lines:
         raise GroundingError(f"No run has logged {metric}. They have: {listed(sorted(logged), 30) or 'nothing'}.")
-    _save(axes, lines, path, "step", metric)
+    return _drawn(axes, lines, path, "step", metric)
 
 
-def plot_against(rows: Rows, key: str, protocol: str, split: str, path: Path) -> None:
+def plot_against(rows: Rows, key: str, protocol: str, split: str, path: Path) -> bytes:
     """Recall@1 over the values of one setting, with a line for each choice of the others and a dot for each run."""
     entrants = [entrant for own in rows.values() for entrant in own if entrant.settings]
     if key not in (keys := varying_keys(entrants)):
@@ -63,4 +63,4 @@ def plot_against(rows: Rows, key: str, protocol: str, split: str, path: Path) ->
         (lines[name],) = axes.plot(list(points), [np.mean(own) for own in points.values()], "o-", color=f"C{number}")
         for value, own in points.items():
             axes.plot([value] * len(own), own, ".", color=f"C{number}", alpha=0.4)
-    _save(axes, lines, path, key, f"{split} {protocol}-box Recall@1, %")
+    return _drawn(axes, lines, path, key, f"{split} {protocol}-box Recall@1, %")

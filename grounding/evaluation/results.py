@@ -8,8 +8,8 @@ import torch
 
 from grounding.evaluation.calibration import calibration_error
 from grounding.evaluation.recall import PROTOCOLS, Results, mean_by_type, score
-from grounding.model.ours.explaining import Contender
-from grounding.model.ours.ranking import Ranking
+from grounding.model.explaining import Contender
+from grounding.model.ranking import Ranking
 from grounding.structures.boxes import HIT_IOU, Box, iou, stacked
 from grounding.structures.records import Photo, Phrase
 

@@ -21,12 +21,12 @@ _PRESENCE_ROWS = {
 }
 
 
-def by_type(results: Results, counts: Mapping[str, int]) -> Table:
-    """Percentages, with a row for each phrase type."""
+def by_type(results: Results, counts: Mapping[str, int], scale: int = 100) -> Table:
+    """In percent by default, with a row for each phrase type."""
     columns = [(protocol, measure) for protocol in PROTOCOLS for measure in results[protocol]]
     header = ["type", "phrases", *(f"{protocol} {measure.replace('recall', 'R')}" for protocol, measure in columns)]
     rows = [
-        [name, count, *(100 * results[protocol][measure][name] for protocol, measure in columns)]
+        [name, count, *(scale * results[protocol][measure][name] for protocol, measure in columns)]
         for name, count in counts.items()
     ]
     return header, rows

@@ -28,6 +28,32 @@ def user_path(typed: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(typed))  # noqa: PTH111
 
 
+def files_under(folder: Path, skipped: Iterable[Path] = ()) -> list[Path]:
+    """In order. Linked folders are followed, and hidden files and the `skipped` folders are left out."""
+
+    def walk(parent: Path, closed: set[Path]) -> Iterator[Path]:
+        for path in sorted(parent.glob("[!.]*")):
+            if not path.is_dir():
+                yield path
+            elif path.resolve() not in closed and path.name != "__MACOSX":
+                yield from walk(path, closed | {path.resolve()})
+
+    return list(walk(folder, {path.resolve() for path in (folder, *skipped)}))
+
+
+def relative(path: Path, folder: Path) -> str:
+    """The way from `folder`, or the whole path where there is none, as between two Windows drives."""
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:
+        return path.absolute().as_posix()
+
+
+def read_limited(path: Path, limit: int = limits.ANNOTATION_BYTES) -> bytes:
+    limits.check(path.stat().st_size, limit, "bytes", path)
+    return path.read_bytes()
+
+
 def decode(content: bytes, source: object) -> str:
     try:
         text = content.decode("utf-8-sig")
@@ -139,14 +165,19 @@ def whole_records(path: Path) -> Iterator[tuple[int, Any]]:
 
 
 @contextlib.contextmanager
-def exclusively(folder: Path) -> Iterator[None]:
+def exclusively(folder: Path, wait: bool = False) -> Iterator[None]:
     """Be the only one to write a folder. The lock is the system's, so it ends with its process, however that ends."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(blocking=wait)
     except Timeout:
         raise BusyError(f"Another process is writing {folder}. Wait for it, or stop it first.") from None
+    except (OSError, NotImplementedError) as error:
+        raise GroundingError(
+            f"Cannot lock {folder}: {error}. Choose a folder that you may write in, on a disk with file locks. "
+            "Lustre needs the mount option flock."
+        ) from None
     try:
         yield
     finally:

@@ -29,8 +29,9 @@ def fetch(name: str, loader: Callable[..., Any], **options: Any) -> Any:
     try:
         return loader(name, **options)
     except Exception as error:
+        at = f" at revision {options['revision']}" if options.get("revision") else ""
         raise GroundingError(
-            f"Cannot download the model {name!r}: {first_line(error)}\nCheck the name and the network, or give a local "
+            f"Cannot download the model {name!r}{at}: {first_line(error)}\nCheck the name and the network, or give a "
             "folder in its place: encoder.name=FOLDER or regions.model=FOLDER (--encoder or --detector to predict)."
         ) from None
 
@@ -51,16 +52,18 @@ def _quietly() -> Iterator[None]:
         logging._tqdm_active = bars
 
 
-def load_config(name: str) -> Any:
+def load_config(name: str, revision: str | None = None) -> Any:
     from transformers import AutoConfig
 
-    return fetch(name, AutoConfig.from_pretrained, trust_remote_code=False)
+    return fetch(name, AutoConfig.from_pretrained, revision=revision, trust_remote_code=False)
 
 
-def load_model(name: str, model_class: Any) -> Any:
+def load_model(name: str, model_class: Any, revision: str | None = None) -> Any:
     """In float32. transformers would fill any weights that the files lack with random numbers; that is refused."""
     with _quietly():
-        model, report = fetch(name, model_class.from_pretrained, output_loading_info=True, trust_remote_code=False)
+        model, report = fetch(
+            name, model_class.from_pretrained, revision=revision, output_loading_info=True, trust_remote_code=False
+        )
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise GroundingError(
             f"The model {name} lacks {len(missing)} of the weights of a {type(model).__name__}: {listed(missing, 3)}. "
@@ -69,7 +72,7 @@ def load_model(name: str, model_class: Any) -> Any:
     return model.float()
 
 
-def load_tokenizer(name: str) -> Any:
+def load_tokenizer(name: str, revision: str | None = None) -> Any:
     from transformers import AutoTokenizer
 
     def with_vocabulary(name: str, **options: Any) -> Any:
@@ -79,7 +82,7 @@ def load_tokenizer(name: str) -> Any:
             raise OSError("its tokenizer has no vocabulary.")
         return tokenizer
 
-    return fetch(name, with_vocabulary)
+    return fetch(name, with_vocabulary, revision=revision)
 
 
 @functools.lru_cache(256)
@@ -89,12 +92,18 @@ def _content_hash(path: Path, *stamp: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def fingerprint(name: str) -> str:
-    """A text that changes when the model's weights do, for keying what is computed from them."""
-    if Path(name).is_dir():
-        files = sorted(path for path in Path(name).iterdir() if path.is_file() and not path.name.startswith("."))
-        return digest([(path.name, _content_hash(path, *stamp(path))) for path in files])
+def revision_of(name: str, revision: str | None = None) -> str | None:
+    """The hub commit that `revision` stands for, which by default is that of the local copy. A folder has none."""
     from huggingface_hub import hf_hub_download
 
-    revision = Path(fetch(name, hf_hub_download, filename="config.json")).parent.name
-    return f"{name}@{revision}"
+    if Path(name).is_dir():
+        return None
+    return Path(fetch(name, hf_hub_download, filename="config.json", revision=revision)).parent.name
+
+
+def fingerprint(name: str, revision: str | None = None) -> str:
+    """A text that changes when the model's weights do, for keying what is computed from them."""
+    if commit := revision_of(name, revision):
+        return f"{name}@{commit}"
+    files = sorted(path for path in Path(name).iterdir() if path.is_file() and not path.name.startswith("."))
+    return digest([(path.name, _content_hash(path, *stamp(path))) for path in files])

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import mimetypes
 import os
 import warnings
 from collections.abc import Iterator
@@ -24,7 +23,6 @@ with contextlib.suppress(ImportError):
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".heic", ".heif", ".avif")
 _QUARTER_TURNS = (5, 6, 7, 8)
 _CHANNELS = ((), (1,), (3,), (4,))
-_HEIF_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
 
 # A path, a PIL image, an array or a tensor of pixels, or the bytes of a file, perhaps still in the open file.
 ImageLike = Any
@@ -50,12 +48,10 @@ def _opened(source: Path | bytes) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise GroundingError(f"The image {name} is too large: the limit is {limits.IMAGE_PIXELS:,} pixels.") from None
     except Image.UnidentifiedImageError:
-        if isinstance(source, Path) and (mimetypes.guess_type(source)[0] or "").startswith("video/"):
-            raise GroundingError(f"{name} is a video, which is not supported. Save its frames as photos.") from None
-        content = source.read_bytes() if isinstance(source, Path) else source
-        if content[4:11] in _HEIF_BRANDS and "HEIF" not in Image.OPEN:
-            raise GroundingError(f'The image {name} is HEIC, which needs an extra: pip install ".[heic]"') from None
-        raise GroundingError(f"Cannot read the image {name}: it is in no known format. Replace the file.") from None
+        raise GroundingError(
+            f'Cannot read the image {name}: it is not a photo in a known format. HEIC needs pip install ".[heic]", '
+            "and a video must be saved as frames."
+        ) from None
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         raise GroundingError(f"Cannot read the image {name}: {first_line(error)}. Replace the file.") from None
 
@@ -99,6 +95,16 @@ def read_size(path: Path) -> tuple[int, int]:
             return as_shown(image).size
         turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
         return (image.height, image.width) if turned else image.size
+
+
+def read_orientation(path: Path) -> int:
+    """Its EXIF tag: 1 is upright, 2 to 4 are flips and the half turn, and 5 to 8 exchange width and height."""
+    with _opened(path) as image:
+        return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def is_photo(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
 
 
 def _from_pixels(pixels: Any) -> Image.Image:

@@ -10,13 +10,12 @@ from torch import Tensor
 
 from grounding.errors import GroundingError, check_format_version
 from grounding.io.checksums import is_intact, sealed
-from grounding.io.files import write_whole
 
 SHIPPED = Path(__file__).parents[1] / "weights"
 
 
-def write_weights(path: Path, kind: str, description: Mapping[str, Any], weights: Mapping[str, Tensor]) -> None:
-    write_whole(path, sealed(weights, {kind: json.dumps(description)}))
+def weights_bytes(kind: str, description: Mapping[str, Any], weights: Mapping[str, Tensor]) -> bytes:
+    return sealed(weights, {kind: json.dumps(description)})
 
 
 def read_weights(path: Path, kind: str, supported: int) -> tuple[dict[str, Any], dict[str, Tensor]]:

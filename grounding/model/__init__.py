@@ -1,13 +1,20 @@
-"""The paper's model: its network, targets, loss and decoders. Our additions are in `ours/`.
-
-The names below are what a part of your own needs.
-"""
+"""The model. grounder.py shows the whole method, and the names below are what a part of your own needs."""
 
 from grounding.model.chains import Chains
-from grounding.model.loss import PaperLoss
-from grounding.model.ours.grounder import Grounder
-from grounding.model.ours.loss import SoftLabelLoss
-from grounding.model.spans import span_means
-from grounding.structures.batch import Batch, Gold, InputSizes, Scores
+from grounding.model.grounder import Grounder
+from grounding.model.loss import PaperLoss, SoftLabelLoss
+from grounding.structures.batch import Batch, Candidates, Gold, InputSizes, Scores
+from grounding.text.spans import span_means
 
-__all__ = ["Batch", "Chains", "Gold", "Grounder", "InputSizes", "PaperLoss", "Scores", "SoftLabelLoss", "span_means"]
+__all__ = [
+    "Batch",
+    "Candidates",
+    "Chains",
+    "Gold",
+    "Grounder",
+    "InputSizes",
+    "PaperLoss",
+    "Scores",
+    "SoftLabelLoss",
+    "span_means",
+]

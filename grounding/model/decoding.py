@@ -1,31 +1,31 @@
-"""The paper's two decoders, and its box regression."""
-
-from typing import NamedTuple
+"""From a batch to each phrase's answer. Evaluation, prediction and explanations all come through `answer`."""
 
 import torch
 from torch import Tensor
 
-from grounding.model.chains import Chains
-from grounding.structures.batch import Batch, Scores
-from grounding.structures.boxes import apply_offsets
-
-
-class Decoded(NamedTuple):
-    """The [P] chosen candidate of each phrase, and the [P, K] marginals and [P, K, 4] refined boxes of them all."""
-
-    chosen: Tensor
-    marginals: Tensor
-    boxes: Tensor
-
-
-def refined(boxes: Tensor, offsets: Tensor | None) -> Tensor:
-    return boxes if offsets is None else apply_offsets(boxes, offsets)
+from grounding.errors import GroundingError
+from grounding.model.extensions import null_label
+from grounding.model.grounder import decode
+from grounding.model.network import Network
+from grounding.model.pins import given_pins
+from grounding.model.ranking import Decoding, Ranking, rank
+from grounding.structures.batch import Batch
 
 
 @torch.no_grad()
-def decode(batch: Batch, scores: Scores, decoder: str) -> Decoded:
-    """`decoder` is "viterbi" for the best path, or "smoothing" for each phrase's largest marginal."""
-    chains = Chains(batch, scores)
-    marginals = chains.pack(chains.crf.marginals())
-    chosen = chains.pack(chains.crf.viterbi()[0]) if decoder == "viterbi" else marginals.argmax(1)
-    return Decoded(chosen, marginals, refined(batch.candidates.boxes, scores.offsets).clamp(0, 1))
+def answer(
+    network: Network, batch: Batch, decoding: Decoding, pins: Tensor | None = None, explain: bool = False
+) -> list[Ranking]:
+    """In the unit frame."""
+    scores = network(batch)
+    if any(part is not None and (part.isnan() | part.isposinf()).any() for part in scores[:3]):
+        raise GroundingError(
+            "The network's scores are not numbers, so its training has diverged. Start a run with a lower optimizer.lr."
+        )
+    if decoding.null_label:
+        chain = null_label.conditioned(network, batch, scores, pins, decoding.absent_below)
+    else:
+        chain = given_pins(batch, scores, pins)
+    rankings = rank(batch, chain.scores, decode(batch, chain.to_decode, decoding.decoder), decoding, explain)
+    rows = zip(rankings, chain.present.tolist(), chain.in_doubt.tolist(), strict=True)
+    return [ranking._replace(present=present, doubtful_negation=doubt) for ranking, present, doubt in rows]

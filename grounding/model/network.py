@@ -1,86 +1,80 @@
-"""The paper's network: from a batch to ε, τ and box offsets. It never sees a target."""
+"""Putting a `Grounder` together from the `model.*` settings, and what any other network must offer."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from grounding.model.emissions import Emissions
-from grounding.model.encoders import PhraseEncoder, RegionEncoder
-from grounding.model.spans import CONTEXT_PARTS, context_spans
-from grounding.model.text import Bert
-from grounding.model.transitions import Transitions
+from grounding.model.extensions.counting import CountingHead
+from grounding.model.extensions.instances import InstanceHead
+from grounding.model.extensions.negation import RoleHead
+from grounding.model.extensions.presence import PresenceHead
+from grounding.model.grounder import Grounder
+from grounding.model.regions import GroupRegions, LinearRegions
+from grounding.model.regression import offset_layer
+from grounding.model.text import BiLstmPhrases, PooledPhrases
+from grounding.regions.cues import LOGIT
 from grounding.structures.batch import Batch, InputSizes, Scores
+from grounding.text.encoder import Bert
+from grounding.text.spans import CONTEXT_PARTS
 
 
 class Network(Protocol):
-    """What `network._target_` names: an `nn.Module`."""
+    """What `network._target_` builds: an `nn.Module`."""
 
     def __call__(self, batch: Batch) -> Scores: ...
 
 
-def offset_layer(size: int) -> nn.Linear:
-    """Box regression, which starts by leaving each box where it is."""
-    layer = nn.Linear(size, 4)
-    nn.init.zeros_(layer.weight)
-    nn.init.zeros_(layer.bias)
-    return layer
-
-
-class ChainNetwork(nn.Module):
-    """Runs the parts that a subclass gives it, in order.
+def build_grounder(
+    sizes: InputSizes,
+    emissions: Callable[[], nn.Module],
+    transitions: Callable[..., nn.Module],
+    *,
+    encoders: str,
+    width: int,
+    dropout: float,
+    chain: bool,
+    context: str,
+    regression: bool,
+    reads_caption: bool = False,
+    instances: bool = False,
+    reasons: bool = False,
+    presence: bool = False,
+    bert: Bert | None = None,
+) -> Grounder:
+    """The arguments that are not listed here are `model.*` settings.
 
     Args:
-        context: the text that τ reads: "none", "m", "mlr" or "mlrg".
-        bert: an encoder to fine-tune. Without it, the batch brings the frozen encoder's states.
+        emissions, transitions: build ε and τ. The second is told `fused_size` and `context_size`.
+        presence: whether to learn presence, which takes absent phrases among the training data.
     """
-
+    text_size = bert.size if bert else sizes.text
     phrases: nn.Module
     regions: nn.Module
-    emissions: nn.Module
-    offsets: nn.Module | None
-    transitions: nn.Module | None
+    if encoders == "paper":
+        phrases, regions = BiLstmPhrases(text_size, width, dropout), LinearRegions(sizes.features, width)
+    else:
+        phrases = PooledPhrases(text_size, sizes.queries, width, dropout, reads_caption)
+        regions = GroupRegions(sizes.features, width, dropout)
+    epsilon = emissions()
+    fused_size = getattr(epsilon, "size", width)
+    offsets = offset_layer(fused_size) if regression else None
+    tau = transitions(fused_size=fused_size, context_size=CONTEXT_PARTS[context] * width) if chain else None
+    grounder = Grounder(phrases, regions, epsilon, offsets, tau, context, bert)
+    if instances:
+        grounder.instances, grounder.heads = InstanceHead(width, fused_size, regression), ["instances"]
+    if presence and (sizes.queries or sizes.text):
+        grounder.presence = PresenceHead(sizes, dropout)
+    if reasons:
+        grounder.counting, grounder.roles = CountingHead(width, fused_size), RoleHead(text_size, width)
+        # Counting adds to ε, which the other heads read.
+        grounder.heads = ["counting", *grounder.heads, "roles"]
+    return grounder
 
-    def __init__(self, context: str, bert: Bert | None) -> None:
-        super().__init__()
-        self.context, self.bert = context, bert.train() if bert else None
+
+class ZeroShot(nn.Module):
+    """The detector's logit alone. It has nothing to train."""
 
     def forward(self, batch: Batch) -> Scores:
-        return self.scores_and_vectors(batch, self.states(batch))[0]
-
-    def states(self, batch: Batch) -> Tensor:
-        return self.bert(batch.text.tokens, batch.text.counts) if self.bert else batch.text.states
-
-    def scores_and_vectors(self, batch: Batch, states: Tensor) -> tuple[Scores, Tensor, Tensor]:
-        """The scores, with the phrases' vectors and the fused vectors that they came from."""
-        edges = batch.edges()
-        phrases, contexts = self.phrases(states, batch, context_spans(batch, edges, self.context))
-        emissions, fused = self.emissions(phrases, self.regions(batch), batch.candidates)
-        scores = Scores(
-            emissions.masked_fill(~batch.candidates.mask, -torch.inf),
-            self.transitions(batch, fused, contexts, edges) if self.transitions else None,
-            self.offsets(fused).float() if self.offsets else None,
-        )
-        return scores, phrases, fused
-
-
-class PaperGrounder(ChainNetwork):
-    """The authors' architecture. configs/model/default.yaml explains the arguments."""
-
-    def __init__(
-        self,
-        sizes: InputSizes,
-        *,
-        width: int,
-        dropout: float,
-        chain: bool,
-        context: str,
-        regression: bool,
-        bert: Bert | None = None,
-    ) -> None:
-        super().__init__(context if chain else "none", bert)
-        self.phrases = phrases = PhraseEncoder(bert.size if bert else sizes.text, width, dropout)
-        self.regions = RegionEncoder(sizes.features, width)
-        self.emissions = Emissions(phrases.size, width, dropout)
-        self.offsets = offset_layer(width) if regression else None
-        self.transitions = Transitions(sizes.features, CONTEXT_PARTS[context] * phrases.size) if chain else None
+        return Scores(batch.candidates.cues[:, :, LOGIT].masked_fill(~batch.candidates.mask, -torch.inf))

@@ -1,11 +1,13 @@
 """q: the distribution over candidates that training aims at."""
 
+import inspect
 from typing import Protocol
 
 from torch import Tensor
 from torch.nn import functional
 
 from grounding.errors import GroundingError
+from grounding.structures.batch import Candidates, Gold
 from grounding.structures.boxes import HIT_IOU
 
 
@@ -16,6 +18,7 @@ class TargetRule(Protocol):
         """[phrases, candidates] q, each row summing to one, from the IoU with the gold box.
 
         Each row of `iou` reaches 0.5 somewhere, and is 0 in padding. Mass on padding is shared out among the rest.
+        A rule that also names the arguments `boxes` or `gold_boxes` gets them: [phrases, candidates, 4], from 0 to 1.
         """
 
 
@@ -37,9 +40,11 @@ class HardTargets:
         return functional.one_hot(iou.argmax(1), iou.shape[1]).to(iou.dtype)
 
 
-def targets_for(rule: TargetRule, iou: Tensor, mask: Tensor) -> Tensor:
+def targets_for(rule: TargetRule, gold: Gold, candidates: Candidates) -> Tensor:
     """A rule's q, checked, over the real candidates alone."""
-    targets = rule(iou)
+    iou, mask, offered = gold.iou, candidates.mask, {"boxes": candidates.boxes, "gold_boxes": gold.boxes}
+    named = inspect.signature(getattr(rule, "forward", rule)).parameters
+    targets = rule(iou, **{name: boxes for name, boxes in offered.items() if name in named})
     name = f"The target rule {type(rule).__name__}"
     if targets.shape != iou.shape:
         raise GroundingError(f"{name} must return the shape of iou, {list(iou.shape)}, and gave {list(targets.shape)}.")
@@ -49,8 +54,9 @@ def targets_for(rule: TargetRule, iou: Tensor, mask: Tensor) -> Tensor:
     return real / real.sum(1, keepdim=True)
 
 
-def known_targets(rule: TargetRule, iou: Tensor, mask: Tensor) -> list[Tensor | None]:
+def known_targets(rule: TargetRule, gold: Gold, candidates: Candidates) -> list[Tensor | None]:
     """Each phrase's q over its real candidates, or None if none of them hits."""
-    hit = iou.amax(1) >= HIT_IOU
-    rows = iter(targets_for(rule, iou[hit], mask[hit]).cpu() if hit.any() else ())
-    return [next(rows)[real] if found else None for found, real in zip(hit.tolist(), mask.cpu(), strict=True)]
+    hit, mask = gold.iou.amax(1) >= HIT_IOU, candidates.mask.cpu()
+    own = Gold(*(part[hit] for part in gold)), Candidates(*(part[hit] for part in candidates))
+    rows = iter(targets_for(rule, *own).cpu() if hit.any() else ())
+    return [next(rows)[real] if found else None for found, real in zip(hit.tolist(), mask, strict=True)]

@@ -1,106 +1,92 @@
-"""BERT: from captions to word pieces and their states."""
+"""From BERT's state of each word piece to a vector for each phrase, and for the context of each edge.
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+`BiLstmPhrases` is the paper's encoder, with BERT where the authors have ELMo. `PooledPhrases` is ours.
+"""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
+from torch.nn import functional
+from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
-from grounding.errors import GroundingError, first_line
-from grounding.io import hub
-from grounding.io.devices import has_fast_bf16
-from grounding.structures.records import Span
+from grounding.model.standardised import StandardisedLinear
+from grounding.structures.batch import Batch
+from grounding.text.spans import span_means
 
-_CAPTIONS_A_PASS = 32
-_USUAL_LENGTH = 512
-
-
-class Pieces(NamedTuple):
-    """A caption's word pieces: their ids, and the [start, end) characters of each, empty for [CLS] and [SEP]."""
-
-    tokens: list[int]
-    offsets: list[Span]
-
-    def covering(self, span: Span) -> Span | None:
-        """The [start, end) pieces that overlap a span of characters, if any do."""
-        inside = [index for index, (start, end) in enumerate(self.offsets) if max(start, span[0]) < min(end, span[1])]
-        return (inside[0], inside[-1] + 1) if inside else None
+_HEADS = 3
+# Word pieces further from the phrase than this count as equally far.
+_REACH = 10
 
 
-class Bert(nn.Module):
-    """A BERT-like encoder of transformers. A piece's state is its middle and its last layer, side by side."""
+class BiLstmPhrases(nn.Module):
+    """A BiLSTM over BERT's states. A span is the forward state at its end and the backward state at its start."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, text_size: int, width: int, dropout: float) -> None:
         super().__init__()
-        from transformers import AutoModel
+        self.lstm, self.dropout = nn.LSTM(text_size, width // 2, bidirectional=True), nn.Dropout(dropout)
+        self.size = 2 * (width // 2)
 
-        self.network = hub.load_model(name, AutoModel)
-        # The pooler would get no gradient, which DDP refuses.
-        if getattr(self.network, "pooler", None) is not None:
-            self.network.pooler = None
-        # Models that want a decoder's input or an image fail here, each in its own way.
-        try:
-            with torch.no_grad():
-                self.size = self(torch.arange(5), torch.tensor([3, 2])).shape[1]
-        except Exception as error:
-            raise GroundingError(
-                f"encoder.name={name} is a {type(self.network).__name__}, which gives no state for each word piece "
-                f"({first_line(error)}). Use a text encoder such as BERT, RoBERTa or DistilBERT."
-            ) from None
+    def forward(self, states: Tensor, batch: Batch, contexts: Tensor) -> tuple[Tensor, Tensor]:
+        """[P, size] phrases and [E, parts * size] contexts."""
+        captions = self.dropout(states.float()).split(batch.text.counts.tolist())
+        read, _ = self.lstm(pack_sequence(list(captions), enforce_sorted=False))
+        forward, backward = self.dropout(torch.cat(unpack_sequence(read))).chunk(2, 1)
 
-    def forward(self, tokens: Tensor, counts: Tensor) -> Tensor:
-        """[N, size] states of N packed tokens, of which each caption has its share of `counts`."""
-        padded = pad_sequence(list(tokens.split(counts.tolist())), batch_first=True)
-        real = torch.arange(padded.shape[1], device=tokens.device) < counts[:, None]
-        layers = self.network(input_ids=padded, attention_mask=real.long(), output_hidden_states=True).hidden_states
-        return torch.cat([layers[len(layers) // 2][real], layers[-1][real]], 1)
+        def boundaries(spans: Tensor) -> Tensor:
+            start, end = spans.unbind(-1)
+            ends = torch.cat([forward[end - 1], backward[start.clamp_max(len(states) - 1)]], -1)
+            return ends * (start < end)[..., None]
+
+        return boundaries(batch.text.spans), boundaries(contexts).flatten(1)
 
 
-class TextEncoder:
-    """A tokenizer and its frozen encoder. A wrong name or folder fails at once; the weights load on first use.
+class CaptionAttention(nn.Module):
+    """Lets a phrase read the rest of its caption, as "the dog" must read "on the left", by content and by distance."""
 
-    Args:
-        bf16: multiply in bfloat16 where the hardware can, which is faster and changes the states a little.
-    """
+    def __init__(self, text_size: int, width: int) -> None:
+        super().__init__()
+        self.words = StandardisedLinear(text_size, width)
+        self.keys = nn.Linear(width, _HEADS * width)
+        self.distances = nn.Embedding(2 * _REACH + 1, _HEADS)
+        self.merge = nn.Linear(_HEADS * width, width)
+        # One head starts on the phrase itself, one on the words after it, and one on those before.
+        steps = torch.arange(-_REACH, _REACH + 1.0)
+        self.distances.weight.data = -torch.stack([2 * steps.abs(), (steps - 3).abs() / 2, (steps + 3).abs() / 2], 1)
 
-    def __init__(self, name: str, device: torch.device | str = "cpu", bf16: bool = False) -> None:
-        self.name, self.device, self.bf16 = name, torch.device(device), bf16 and has_fast_bf16(device)
-        self.fingerprint = hub.fingerprint(name) + ("/bf16" if self.bf16 else "")
+    def forward(self, phrases: Tensor, states: Tensor, batch: Batch) -> Tensor:
+        counts = batch.text.counts[batch.captions, None]
+        places = torch.arange(int(counts.max()), device=counts.device)
+        pieces = (batch.text.counts.cumsum(0)[batch.captions, None] - counts + places).clamp_max(len(states) - 1)
+        start, end = batch.text.spans[:, :1], batch.text.spans[:, 1:]
+        distance = ((pieces - start).clamp_max(0) + (pieces - end + 1).clamp_min(0)).clamp(-_REACH, _REACH)
+        words = functional.embedding(pieces, functional.gelu(self.words(states)))
+        keys = self.keys(phrases).unflatten(1, (_HEADS, -1))
+        scores = keys @ words.mT / keys.shape[2] ** 0.5 + self.distances(distance + _REACH).mT
+        weights = scores.masked_fill((places >= counts)[:, None], -torch.inf).softmax(2)
+        return self.merge((weights.to(words.dtype) @ words).flatten(1))
 
-    def release(self) -> None:
-        """Free the weights until they are next needed."""
-        self.__dict__.pop("bert", None)
 
-    @cached_property
-    def tokenizer(self) -> Any:
-        config, tokenizer = hub.load_config(self.name), hub.load_tokenizer(self.name)
-        # A model with relative positions gives no length, or -1.
-        positions = max(getattr(config, "max_position_embeddings", 0), 0) or _USUAL_LENGTH
-        tokenizer.model_max_length = min(tokenizer.model_max_length, positions)
-        return tokenizer
+class PooledPhrases(nn.Module):
+    """A phrase is its mean state and the detector's query for it; a context is the mean state of each of its parts."""
 
-    @cached_property
-    def bert(self) -> Bert:
-        return Bert(self.name).to(self.device).eval()
+    def __init__(self, text_size: int, query_size: int, width: int, dropout: float, reads_caption: bool) -> None:
+        super().__init__()
+        self.words = StandardisedLinear(text_size, width)
+        self.query = StandardisedLinear(query_size, width) if query_size else None
+        self.mix = nn.Linear(width, width)
+        self.attention = CaptionAttention(text_size, width) if reads_caption else None
+        self.dropout = nn.Dropout(dropout)
+        self.size = width
 
-    def pieces(self, captions: Sequence[str]) -> list[Pieces]:
-        encoded = self.tokenizer(
-            list(captions), truncation=True, return_offsets_mapping=True, split_special_tokens=True
-        )
-        return [Pieces(*fields) for fields in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)]
-
-    @torch.no_grad()
-    def states(self, captions: Sequence[Pieces]) -> list[Tensor]:
-        """Each caption's [pieces, size] states, in float16 as the cache holds them."""
-        distinct = sorted({tuple(caption.tokens) for caption in captions}, key=lambda tokens: (len(tokens), tokens))
-        bert, states = self.bert, dict[tuple[int, ...], Tensor]()
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-            for start in range(0, len(distinct), _CAPTIONS_A_PASS):
-                chosen = distinct[start : start + _CAPTIONS_A_PASS]
-                counts = [len(tokens) for tokens in chosen]
-                tokens = torch.tensor([token for own in chosen for token in own], device=self.device)
-                packed = bert(tokens, torch.tensor(counts, device=self.device))
-                states.update(zip(chosen, packed.half().cpu().split(counts), strict=True))
-        return [states[tuple(caption.tokens)] for caption in captions]
+    def forward(self, states: Tensor, batch: Batch, contexts: Tensor) -> tuple[Tensor, Tensor]:
+        """[P, size] phrases and [E, parts * size] contexts."""
+        # The left and right parts of a context are phrases too, so each distinct span is pooled once.
+        spans = torch.cat([batch.text.spans, contexts.flatten(0, 1)])
+        codes, rows = (spans[:, 0] * (len(states) + 1) + spans[:, 1]).unique(return_inverse=True)
+        distinct = torch.stack([codes // (len(states) + 1), codes % (len(states) + 1)], 1)
+        pooled = self.dropout(functional.gelu(self.words(span_means(states, distinct)))).index_select(0, rows)
+        phrases, parts = pooled.split([len(batch.captions), len(spans) - len(batch.captions)])
+        phrases = self.mix(phrases) + (self.query(batch.candidates.queries) if self.query else 0)
+        if self.attention:
+            phrases = phrases + self.attention(functional.layer_norm(phrases, phrases.shape[1:]), states, batch)
+        phrases = self.dropout(functional.layer_norm(phrases, phrases.shape[1:]))
+        return phrases, parts.view(len(contexts), contexts.shape[1] * self.size)

@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from grounding.structures.boxes import Box
-from grounding.structures.english import DETERMINERS
 from grounding.structures.records import Span
+from grounding.text.english import DETERMINERS
 
 PRESENT = 0.5
 ALTERNATIVES = 4

@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 import torch
 from cachetools import LRUCache
@@ -10,22 +11,20 @@ from torch import Tensor
 
 from grounding.data.collating import collate, match_gold
 from grounding.data.encoding import EncodedPhoto, encode_text
-from grounding.model.ours.answering import answer
-from grounding.model.ours.ranking import Ranking, Reasons
+from grounding.model.decoding import answer
+from grounding.model.ranking import Ranking, Reasons
 from grounding.model.targets import known_targets
-from grounding.model.text import TextEncoder
 from grounding.prediction.answers import ALTERNATIVES, Alternative, GroundedPhrase, Instance
-from grounding.prediction.expressions import Parted, parted
-from grounding.prediction.lists import FindPhrases
+from grounding.prediction.loading import LoadedModel
 from grounding.prediction.photos import KnownPhoto
 from grounding.prediction.pins import with_pins
-from grounding.prediction.reading import Chain
-from grounding.regions.proposing import Proposer
 from grounding.runs import parts
-from grounding.runs.checkpoint import Checkpoint
 from grounding.structures.boxes import Box
-from grounding.structures.english import head_word
 from grounding.structures.records import Photo, Span
+from grounding.text.english import head_word
+from grounding.text.expressions import Parted, parted
+from grounding.text.finder import PhraseFinder
+from grounding.text.reading import Chain
 
 # By the number of their phrase.
 Boxes = Mapping[int, Box | None]
@@ -38,11 +37,12 @@ _CHAINS_A_PASS = 64
 class ChainAnswers:
     """`find` is the chunker, with which a model that reasons reads all the parts of a marked caption."""
 
-    def __init__(
-        self, model: Checkpoint, proposer: Proposer, encoder: TextEncoder, device: torch.device, find: FindPhrases
-    ) -> None:
-        self.card, self.proposer, self.encoder, self.device, self.find = model.card, proposer, encoder, device, find
-        self.network = model.card.build(model.weights).to(device).eval()
+    def __init__(self, model: LoadedModel, chunker: str | Path | None) -> None:
+        trained = model.checkpoint.card
+        self.card, self.proposer, self.device = trained._replace(settings=model.settings), model.proposer, model.device
+        self.encoder = parts.build_encoder(model.settings, model.device)
+        self.find = PhraseFinder(chunker, {trained.settings.encoder.name: self.encoder}, model.device)
+        self.network = self.card.build(model.checkpoint.weights).to(model.device).eval()
         self._encoded: LRUCache[Hashable, tuple[EncodedPhoto, list[int]]] = LRUCache(_REMEMBERED_QUESTIONS)
 
     def phrases(self, photo: KnownPhoto, chains: Sequence[Chain], pins: Boxes) -> list[GroundedPhrase]:
@@ -78,9 +78,8 @@ class ChainAnswers:
             if own := {row: pins[number] for number, row in enumerate(rows, done) if number in pins}:
                 encoded, columns = with_pins(encoded, None if self.proposer.reads_captions else photo.seen.regions, own)
                 columns = columns.to(self.device)
-            describes = torch.tensor([phrase.describes for phrase in encoded.photo.phrases], device=self.device)
-            rankings = answer(self.network, collate([encoded]).to(self.device), decoding, columns, explain, describes)
-            _warn_of_denials(encoded.photo, rankings)
+            rankings = answer(self.network, collate([encoded]).to(self.device), decoding, columns, explain)
+            _warn_of_negations(encoded.photo, rankings)
             yield encoded, rows, rankings
             done += len(rows)
 
@@ -110,15 +109,15 @@ class ChainAnswers:
             for caption in encoded.photo.captions
         ]
         matched = match_gold([encoded.photo._replace(captions=tuple(captions))], encoded.candidates, "merged")
-        return known_targets(parts.build_targets(self.card.settings), matched.iou, encoded.candidates.mask)
+        return known_targets(parts.build_targets(self.card.settings), matched, encoded.candidates)
 
 
-def _warn_of_denials(photo: Photo, rankings: Sequence[Ranking]) -> None:
+def _warn_of_negations(photo: Photo, rankings: Sequence[Ranking]) -> None:
     texts = (caption.text for caption in photo.captions for _ in caption.phrases)
-    for text in dict.fromkeys(text for text, ranking in zip(texts, rankings, strict=True) if ranking.doubtful_denial):
+    for text in dict.fromkeys(text for text, ranking in zip(texts, rankings, strict=True) if ranking.doubtful_negation):
         warnings.warn(
             f"{' '.join(text.split())!r:.80} seems to deny something, and the model may have misread that. It "
-            'follows one denial of one thing best, as in "the man without a hat".',
+            'handles one negated phrase in a caption, such as "the man without a hat".',
             stacklevel=2,
         )
 

@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from grounding.model.ours.explaining import Contender, contenders
-from grounding.model.ours.ranking import Reasons
+from grounding.model.explaining import Contender, contenders
+from grounding.model.ranking import Reasons
 from grounding.prediction.answers import PRESENT, GroundedPhrase
 from grounding.prediction.picture import COLOURS
 from grounding.structures.boxes import HIT_IOU, Box, in_pixels, iou
@@ -43,6 +43,7 @@ class ExplainedPhrase:
         chosen: the decoded candidate.
         chosen_alone: the one that ε would choose without the chain.
         changed_by_chain: those two are different things, and not near-duplicates.
+        decided_by: if so, the words of the neighbour whose τ did most for the change.
         contenders: the few that matter, with τ to the neighbours' decoded boxes.
     """
 
@@ -57,6 +58,7 @@ class ExplainedPhrase:
     chosen_alone: int
     changed_by_chain: bool
     contenders: list[Contender]
+    decided_by: str | None = None
 
     @property
     def summary(self) -> str:
@@ -68,9 +70,12 @@ class ExplainedPhrase:
             return f"{text} is {'here' if self.phrase.present else 'left out'} because you said so."
         if self.phrase.present < PRESENT:
             return f"{text} is probably not in the photo: the chance that it is there is {self.phrase.present:.0%}."
+        count = len(self.phrase.instances)
+        box = "this box" if count < 2 else f"the box around these {count}"
         if self.changed_by_chain:
-            return f"{text} alone would fit another box better, but this one suits the phrases beside it ({chance})."
-        return f"{text} is here because this box fits its words best ({chance})."
+            neighbour = f"“{' '.join(self.decided_by.split())[:32]}”" if self.decided_by else "the words around it"
+            return f"{text} alone would fit another box better, but {box} suits {neighbour} ({chance})."
+        return f"{text} is here because {box} fits its words best ({chance})."
 
     def shown(self) -> list[dict[str, Any]]:
         """One contender for each place, with the `probability` of all the near-duplicates there."""
@@ -80,7 +85,10 @@ class ExplainedPhrase:
                 own = (iou(boxes[[one.column]], boxes)[0] >= HIT_IOU) & ~taken
                 probability = self.phrase.probability if one.decoded else float(self.marginals[own].sum())
                 target = None if self.targets is None else float(self.targets[own].sum())
-                rows.append(one._asdict() | {"probability": probability, "target": target})
+                rows.append(
+                    one._asdict()
+                    | {"box": self.phrase.box if one.decoded else one.box, "probability": probability, "target": target}
+                )
                 taken |= own
         return rows
 
@@ -102,15 +110,15 @@ class Explanation:
 
     @classmethod
     def of(
-        cls,
-        photo: Image.Image,
-        phrases: Sequence[GroundedPhrase],
-        chain: Sequence[Reasons],
-        targets: Sequence[Tensor | None],
+        cls, photo: Image.Image, phrases: Sequence[GroundedPhrase], reasons: Sequence[tuple[Reasons, Tensor | None]]
     ) -> "Explanation":
-        explained = []
-        for row, (phrase, own, target) in enumerate(zip(phrases, chain, targets, strict=True)):
+        """`reasons` has each phrase's with its q."""
+        explained, chain = [], [own for own, _ in reasons]
+        for row, (phrase, (own, target)) in enumerate(zip(phrases, reasons, strict=True)):
             alone = int(own.emissions.argmax())
+            is_changed = alone != own.chosen and float(iou(own.boxes[[alone]], own.boxes[[own.chosen]])) < HIT_IOU
+            shown = contenders(chain, row, target, photo.size)
+            neighbour = _decisive_neighbour(shown, alone) if is_changed else None
             explained.append(
                 ExplainedPhrase(
                     phrase,
@@ -122,8 +130,9 @@ class Explanation:
                     own.transitions,
                     own.chosen,
                     alone,
-                    alone != own.chosen and float(iou(own.boxes[[alone]], own.boxes[[own.chosen]])) < HIT_IOU,
-                    contenders(chain, row, target, photo.size),
+                    is_changed,
+                    shown,
+                    phrases[row + neighbour].text if neighbour else None,
                 )
             )
         return cls(photo, explained)
@@ -156,6 +165,14 @@ class Explanation:
     def _repr_png_(self) -> bytes | None:
         """Notebooks show this."""
         return self.picture()._repr_png_()
+
+
+def _decisive_neighbour(shown: Sequence[Contender], alone: int) -> int | None:
+    """-1 or 1: the side whose τ most favours the decoded candidate over the one that ε would choose."""
+    chosen, other = shown[0], next(one for one in shown if one.column == alone)
+    pairs = {-1: (chosen.from_previous, other.from_previous), 1: (chosen.to_next, other.to_next)}
+    gains = {side: (ours or 0) - (theirs or 0) for side, (ours, theirs) in pairs.items()}
+    return max(gains, key=gains.__getitem__) if max(gains.values()) > 0 else None
 
 
 def _short(phrase: ExplainedPhrase) -> str:

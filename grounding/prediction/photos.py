@@ -12,16 +12,15 @@ from PIL import Image
 
 from grounding.io.files import digest, stamp
 from grounding.io.images import ImageLike, image_source, read_image
-from grounding.regions.efforts import Viewed, views_for
 from grounding.regions.proposing import Proposer, Seen
 from grounding.regions.store import Regions, RegionStore
-from grounding.regions.tiling import Size, View, extract_views
+from grounding.regions.tiling import Size, View, extract_views, joined
 
 _REMEMBERED = 16
 
 
 class Views:
-    """One photo's. Sentences and labels share them, so each is extracted once. `kept` is a store and its key there."""
+    """One photo's. Sentences and classes share them, so each is extracted once. `kept` is a store and its key there."""
 
     def __init__(
         self, picture: Callable[[], Image.Image], proposer: Proposer, kept: tuple[RegionStore, str] | None
@@ -30,15 +29,17 @@ class Views:
         self._extracted: dict[View, Regions] = {}
 
     def regions(self) -> Regions:
-        return self.viewed(self._proposer.views(self.size)).regions
+        views = self._proposer.views(self.size)
+        return joined([view.placed(regions, self.size) for view, regions in zip(views, self.of(views), strict=True)])
 
     @torch.no_grad()
-    def viewed(self, views: Sequence[View]) -> Viewed:
+    def of(self, views: Sequence[View]) -> list[Regions]:
+        """Each in the frame of its own view."""
         missing = [view for view in views if view not in self._extracted]
         self._extracted.update(
             zip(missing, map(self._stored, missing) if self._kept else self._extract(missing), strict=True)
         )
-        return Viewed.of(self.size, views, [self._extracted[view] for view in views])
+        return [self._extracted[view] for view in views]
 
     def _extract(self, views: Sequence[View]) -> Iterator[Regions]:
         return extract_views(self._proposer.source, [(self._picture(), view) for view in views])
@@ -58,13 +59,10 @@ class KnownPhoto(NamedTuple):
     def size(self) -> Size:
         return self.views.size
 
-    def viewed(self, effort: str) -> Viewed:
-        return self.views.viewed(views_for(self.size, effort))
-
 
 class Photos:
     def __init__(self, proposer: Proposer, cache_dir: Path | None) -> None:
-        self._proposer, self._cache_dir = proposer, cache_dir
+        self._proposer, self.cache_dir = proposer, cache_dir
         self.known: LRUCache[Hashable, KnownPhoto] = LRUCache(_REMEMBERED)
         # A decoded photo is far larger than its regions, so only the latest is kept.
         self._decoded: LRUCache[Hashable, Image.Image] = LRUCache(1)
@@ -82,8 +80,8 @@ class Photos:
         if key not in self.known:
             picture = partial(self._picture, key, source)
             kept = None
-            if self._cache_dir and isinstance(source, Path) and source.is_file():
-                kept = RegionStore(self._cache_dir, self._proposer.source.settings), digest(source.read_bytes())
+            if self.cache_dir and isinstance(source, Path) and source.is_file():
+                kept = RegionStore(self.cache_dir, self._proposer.source.settings), digest(source.read_bytes())
             views = Views(picture, self._proposer, kept)
             self.known[key] = KnownPhoto(key, views, Seen(picture, views.regions))
         return self.known[key]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from grounding.data.encoding import EncodedPhoto
 from grounding.errors import GroundingError
-from grounding.model.ours.answering import ABSENT, FREE
+from grounding.model.pins import ABSENT, FREE
 from grounding.regions.store import Regions
 from grounding.structures.boxes import Box, iou
 

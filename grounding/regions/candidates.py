@@ -11,7 +11,7 @@ from grounding.regions import cues
 from grounding.regions.protocols import Detector
 from grounding.regions.store import Regions
 from grounding.structures.batch import Candidates
-from grounding.structures.english import last_word, split_description
+from grounding.text.english import last_word, split_description
 
 # The members of each group, as ranks among a phrase's distinct detections.
 _GROUPS = [*(tuple(range(size)) for size in (2, 3, 4, 5, 6, 8, 12)), (0, 2), (1, 2), (0, 3)]

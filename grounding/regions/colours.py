@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageColor
 from torch import Tensor
 
-from grounding.structures.english import COLOURS, split_description, words_of
+from grounding.text.english import COLOURS, split_description, words_of
 
 # As x1, y1, x2, y2 within a box: its inside, away from the background at its edges; and where a person's shirt is.
 _ZONES = {"inside": (0.15, 0.15, 0.85, 0.85), "torso": (0.25, 0.2, 0.75, 0.55)}

@@ -39,19 +39,31 @@ class Owl:
         model: a hub name or a folder, of either family and any size.
         keep: how many of its boxes to give for an image; all by default.
         int8: run the image encoder in 8-bit integers, which is faster on an x86 CPU and changes the features a little.
+        revision: the hub commit to load.
     """
 
     def __init__(
-        self, model: str, keep: int | None = None, int8: bool = False, device: torch.device | str = "cpu"
+        self,
+        model: str,
+        keep: int | None = None,
+        int8: bool = False,
+        device: torch.device | str = "cpu",
+        revision: str | None = None,
     ) -> None:
         self.model, self.keep, self.int8, self.device = model, keep, int8, torch.device(device)
+        self.revision = revision
         self.batch_size = 1 if self.device.type == "cpu" else 16
         self._queries: LRUCache[str, Tensor] = LRUCache(_REMEMBERED_QUERIES)
 
     @property
     def settings(self) -> dict[str, object]:
         rounding = self.int8 and ROUNDING_VERSION
-        return {"kind": "owlvit", "model": hub.fingerprint(self.model), "keep": self.keep, "int8": rounding}
+        return {
+            "kind": "owlvit",
+            "model": hub.fingerprint(self.model, self.revision),
+            "keep": self.keep,
+            "int8": rounding,
+        }
 
     def release(self) -> None:
         """Free the weights until they are next needed."""
@@ -59,7 +71,7 @@ class Owl:
 
     @cached_property
     def family(self) -> str:
-        if (family := hub.load_config(self.model).model_type) not in _CLASS_PREFIXES:
+        if (family := hub.load_config(self.model, self.revision).model_type) not in _CLASS_PREFIXES:
             raise GroundingError(f"{self.model} is a {family} model. regions.model must name an OWL-ViT or an OWLv2.")
         return family
 
@@ -70,18 +82,18 @@ class Owl:
 
     @cached_property
     def network(self) -> Any:
-        network = hub.load_model(self.model, self._library_class("ForObjectDetection")).to(self.device)
+        network = hub.load_model(self.model, self._library_class("ForObjectDetection"), self.revision).to(self.device)
         if self.int8:
             quantise(getattr(network, self.family).vision_model)
         return network
 
     @cached_property
     def processor(self) -> Any:
-        return hub.fetch(self.model, self._library_class("ImageProcessor").from_pretrained)
+        return hub.fetch(self.model, self._library_class("ImageProcessor").from_pretrained, revision=self.revision)
 
     @cached_property
     def tokenizer(self) -> Any:
-        return hub.load_tokenizer(self.model)
+        return hub.load_tokenizer(self.model, self.revision)
 
     @torch.no_grad()
     def extract(self, images: Sequence[Image.Image]) -> list[Regions]:

@@ -1,6 +1,8 @@
 """What a checkpoint says about its model, and how the model is rebuilt from it. Reading one runs no code from it."""
 
 import io
+import logging
+import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,15 +11,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from grounding.errors import GroundingError, check_format_version, first_line
-from grounding.io.files import user_path, write_whole
-from grounding.io.weight_files import SHIPPED, read_weights, write_weights
-from grounding.model.detection.lesson import Lesson
-from grounding.runs.migrations import FORMAT_VERSION, stored_settings
+from grounding.errors import GroundingError, check_format_version, first_line, listed
+from grounding.io.files import user_path
+from grounding.io.weight_files import SHIPPED, read_weights, weights_bytes
+from grounding.runs.migrations import FORMAT_VERSION, stored_card, stored_checkpoint
 from grounding.runs.parts import build_network
 from grounding.runs.settings import PARTS, Settings
 from grounding.runs.trust import admitted
 from grounding.structures.batch import InputSizes
+
+log = logging.getLogger(__name__)
 
 KEY = "grounding"
 SHIPPED_GROUNDER = SHIPPED / "grounder.safetensors"
@@ -31,7 +34,7 @@ def _load(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
         raise GroundingError(f"The checkpoint does not fit these model settings: {detail}") from None
 
 
-def take_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
+def take_weights(network: nn.Module, weights: Mapping[str, Tensor], quiet: bool = False) -> None:
     """Start from a checkpoint. Parts that it lacks, such as a presence head, stay new; unused ones are dropped."""
     own = network.state_dict()
     if own.keys().isdisjoint(weights):
@@ -39,6 +42,10 @@ def take_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
             "The checkpoint does not fit these model settings: leave model.members and the network alone."
         )
     _load(network, {name: weights.get(name, new) for name, new in own.items()})
+    for names, fate in ((own.keys() - weights.keys(), "start anew"), (weights.keys() - own.keys(), "are dropped")):
+        if names and not quiet:
+            modules = sorted({re.sub(r"^members\.\d+\.|\.[^.]+$", "", name) for name in names})
+            log.info("These weights %s: %s", fate, listed(modules, 30))
 
 
 class ModelCard(NamedTuple):
@@ -47,8 +54,8 @@ class ModelCard(NamedTuple):
     Attributes:
         presence: whether it was trained with absent phrases.
         code: the digest of the code that trained it, as in provenance.json.
-        lessons: what it has learnt about classes.
-        chain_labels: its network was trained on a user's own labels, so it answers the labels that no lesson has.
+        probes: what it has learnt about classes, as the plain data that `grounding.detection` reads.
+        chain_labels: its network was trained on a user's own labels, so it answers the labels that no probe has.
         whole_expressions: it was trained on expressions that are one phrase each, as RefCOCO's are.
     """
 
@@ -57,7 +64,7 @@ class ModelCard(NamedTuple):
     head_words: list[str]
     presence: bool = False
     code: str | None = None
-    lessons: Sequence[Lesson] = ()
+    probes: Sequence[dict[str, Any]] = ()
     chain_labels: bool = False
     whole_expressions: bool = False
 
@@ -66,27 +73,21 @@ class ModelCard(NamedTuple):
         """Whether "[a man with no hat]" is given to it as a chain of two."""
         return self.settings.model.reasons and not self.whole_expressions
 
+    @property
+    def classes(self) -> list[str]:
+        return [name for probe in self.probes for name, _ in probe["classes"]]
+
     def plain(self) -> dict[str, Any]:
         fields = self._asdict() | {"settings": self.settings.plain(), "sizes": self.sizes._asdict()}
-        return {"format_version": FORMAT_VERSION, **fields, "lessons": [lesson.plain() for lesson in self.lessons]}
+        return {"format_version": FORMAT_VERSION, **fields, "probes": list(self.probes)}
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any], source: Path) -> "ModelCard":
-        settings = stored_settings(plain.get("settings"), plain.get("format_version"), f"The checkpoint {source}")
         try:
-            lessons = list(map(Lesson.from_plain, plain.get("lessons", ())))
-            # Format version 2 did not record it, and its networks answered every label.
-            chain_labels = plain.get("chain_labels", settings.data.is_own)
-            fields = (plain["head_words"], plain.get("presence", False), plain.get("code"), lessons, chain_labels)
-            return cls(settings, InputSizes(**plain["sizes"]), *fields, plain.get("whole_expressions", False))
+            fields = stored_card(plain, f"The checkpoint {source}")
+            return cls(sizes=InputSizes(**fields.pop("sizes")), **fields)
         except (KeyError, TypeError, ValueError) as error:
             raise GroundingError(f"The checkpoint {source} is damaged at {first_line(error)}. Restore it.") from None
-
-    def taught(self, lessons: Sequence[Lesson]) -> "ModelCard":
-        """With these lessons in place of what it knew of their classes."""
-        new = {name for lesson in lessons for name in lesson.classes}
-        earlier = [lesson.only([name for name in lesson.classes if name not in new]) for lesson in self.lessons]
-        return self._replace(lessons=[lesson for lesson in (*earlier, *lessons) if lesson.classes])
 
     def build(self, weights: Mapping[str, Tensor] | None = None) -> nn.Module:
         network = build_network(self.settings, self.sizes, self.presence)
@@ -96,16 +97,11 @@ class ModelCard(NamedTuple):
 
     def check_regions(self, settings: Settings) -> None:
         trained, given = self.settings.regions, settings.regions
-        for key, before, now in (("", trained.kind, given.kind), ("._target_", trained.target, given.target)):
-            if before != now:
-                raise GroundingError(f"The checkpoint was trained on regions{key}={before}, and cannot read {now}.")
+        if trained.target != given.target:
+            raise GroundingError(f"The checkpoint was trained on {trained.target}, and cannot read {given.target}.")
         # A folder may be a copy of the same model, which only its sizes can check.
         names = (trained.model, given.model)
-        if (
-            trained.kind != "shapes"
-            and names[0] != names[1]
-            and all("/" in one and not Path(one).is_absolute() for one in names)
-        ):
+        if names[0] != names[1] and all("/" in one and not Path(one).is_absolute() for one in names):
             raise GroundingError(f"The checkpoint was trained on regions.model={names[0]}, and cannot read {names[1]}.")
 
     def check_sizes(self, sizes: InputSizes) -> None:
@@ -147,8 +143,8 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         ) from None
     if not isinstance(content, dict) or KEY not in content:
         raise GroundingError(f"{path} is not a checkpoint of this program.")
-    check_format_version(content[KEY].get("format_version"), FORMAT_VERSION, f"The checkpoint {path}")
-    return content
+    check_format_version(version := content[KEY].get("format_version"), FORMAT_VERSION, f"The checkpoint {path}")
+    return stored_checkpoint(content, version)
 
 
 def unpack_checkpoint(content: Mapping[str, Any], source: Path) -> Checkpoint:
@@ -159,7 +155,7 @@ def unpack_checkpoint(content: Mapping[str, Any], source: Path) -> Checkpoint:
 
 
 def load_checkpoint(path: Path, trust: bool = False) -> Checkpoint:
-    """Read a run's checkpoint, or what `export_weights` made of one."""
+    """Read a run's checkpoint, or what `exported` made of one."""
     if path.suffix == ".safetensors":
         description, weights = read_weights(path, "grounder", FORMAT_VERSION)
         checkpoint = Checkpoint(ModelCard.from_plain(description, path), weights)
@@ -169,20 +165,15 @@ def load_checkpoint(path: Path, trust: bool = False) -> Checkpoint:
     return checkpoint._replace(card=checkpoint.card._replace(settings=settings))
 
 
-def write_checkpoint(path: Path, checkpoint: Checkpoint, **more: Any) -> None:
+def checkpoint_bytes(checkpoint: Checkpoint, **more: Any) -> bytes:
     """Without Lightning, and so with no optimiser."""
     weights, content = {f"model.{name}": one for name, one in checkpoint.weights.items()}, io.BytesIO()
     torch.save({"state_dict": weights, KEY: checkpoint.card.plain(), **more}, content)
-    write_whole(path, content.getvalue())
+    return content.getvalue()
 
 
-def export_weights(checkpoint: Checkpoint, output: Path) -> None:
-    """Write a model for sharing: its weights and its card, less the folders and accounts of whoever trained it."""
-    if output.exists():
-        try:
-            load_checkpoint(output, trust=True)
-        except GroundingError:
-            raise GroundingError(f"{output} is not a model, and would be replaced. Choose another name.") from None
+def exported(checkpoint: Checkpoint, output: Path) -> bytes:
+    """A model for sharing: its weights and its card, less the folders and accounts of whoever trained it."""
     settings = checkpoint.card.settings.model_copy(deep=True)
     settings.cache_dir = None
     for data in (settings.data, *settings.mix.values()):
@@ -196,6 +187,5 @@ def export_weights(checkpoint: Checkpoint, output: Path) -> None:
     settings.trainer = admitted(settings, False, output, ()).trainer
     card = checkpoint.card._replace(settings=settings)
     if output.suffix == ".safetensors":
-        write_weights(output, "grounder", card.plain(), checkpoint.weights)
-    else:
-        write_checkpoint(output, checkpoint._replace(card=card))
+        return weights_bytes("grounder", card.plain(), checkpoint.weights)
+    return checkpoint_bytes(checkpoint._replace(card=card))

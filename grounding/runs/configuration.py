@@ -7,47 +7,45 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import hydra
+from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
+from omegaconf.errors import OmegaConfBaseException
 
 from grounding.errors import GroundingError, first_line
 from grounding.io.files import user_path, validated
-from grounding.runs.aliases import CONFIGS, MOVED_CLASSES, SHORT_NAMES, translated
-from grounding.runs.settings import LOADING, PARTS, Settings
+from grounding.runs.settings import LOADING, PARTS, TARGET_RULES, Settings, defaults
 
 if TYPE_CHECKING:
     from grounding.runs.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 
-_COMMAND_KEYS = ("output_dir", "resume", "checkpoint", "split", "trust", "builtin")
-_USUAL_DETECTOR = "google/owlvit-base-patch32"
-_GROUPS = (*PARTS, "trainer", "logger")
+_PACKAGE = Path(__file__).resolve().parents[1]
+# Inside the package in a wheel, and beside it in a checkout.
+CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+ConfigStore.instance().store("settings", defaults())
+
+_COMMAND_KEYS = ("output_dir", "resume", "checkpoint", "split", "trust")
+_MODEL_PARTS = ("network", "emissions", "transitions", "targets", "loss")
 # What init= takes from its checkpoint: all that shapes the network and its inputs, and how it was trained.
-_INHERITED = ("regions", "candidates", "encoder", "model", "network", "targets", "loss", "protocol")
+_INHERITED = ("regions", "candidates", "encoder", "model", *_MODEL_PARTS, "protocol", "revisions")
 
 
 def _plain(config: DictConfig) -> dict[str, Any]:
-    for key, part in SHORT_NAMES.items():
-        try:
-            config[part]._target_  # noqa: B018  (resolves it)
-        except InterpolationKeyError:
-            *others, last = map(repr, config.builtin[part])
-            given = OmegaConf.select(config, key)
-            raise GroundingError(
-                f"Settings: {key}: Input should be {', '.join(others)} or {last} (got {given!r})."
-            ) from None
     try:
         values: Any = OmegaConf.to_container(config, resolve=True)
     except OmegaConfBaseException as error:
         raise GroundingError(f"Settings: {first_line(error)}") from None
+    values["mix"] = {name: own for name, own in (values.get("mix") or {}).items() if own is not None}
     return {key: value for key, value in values.items() if key not in _COMMAND_KEYS}
 
 
 def _checked(values: dict[str, Any], typed: Sequence[str] = ()) -> Settings:
     """Validate, and make paths absolute so that the run can be resumed or evaluated from any folder."""
-    settings = validated(Settings, translated(values, typed), "Settings")
+    settings = validated(Settings, values, "Settings")
+    if "model.labels" in typed and (labels := values["model"]["labels"]) != settings.model.labels:
+        raise GroundingError(f"Settings: model.labels={labels} is not {settings.targets.target}. Give one of them.")
     paths: list[tuple[Any, str]] = [
         (data, key) for data in (settings.data, *settings.mix.values()) for key in ("root", "images", "splits")
     ]
@@ -68,6 +66,10 @@ def named_keys(overrides: Sequence[str]) -> list[str]:
 
 def settings_of(config: DictConfig, keys: Sequence[str] = ()) -> "tuple[Settings, Checkpoint | None]":
     """The settings, and the checkpoint of `init`, whose model replaces the config's but for the named `keys`."""
+    if config.task == "detection" and config.init is None:
+        if "init" in keys:
+            raise GroundingError("Settings: task=detection needs init. To train the grounder, add task=grounding.")
+        config.init = "shipped"
     settings = _checked(_plain(config), keys)
     if settings.init is None:
         return settings, None
@@ -79,10 +81,14 @@ def settings_of(config: DictConfig, keys: Sequence[str] = ()) -> "tuple[Settings
     return overridden(_checked(settings.plain() | {key: trained[key] for key in _INHERITED}), config, keys), start
 
 
-def compose_settings(*overrides: str) -> Settings:
+def compose_settings(*overrides: str, in_sweep: bool = False) -> Settings:
     """The settings that `python train.py` would have with these overrides, for use from Python."""
     with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
-        return settings_of(hydra.compose("train", list(overrides)), named_keys(overrides))[0]
+        settings, _ = settings_of(hydra.compose("train", list(overrides)), keys := named_keys(overrides))
+    from grounding.runs.usage import check_used
+
+    check_used(settings, keys, in_sweep=in_sweep)
+    return settings
 
 
 def overridden(saved: Settings, config: DictConfig, keys: Sequence[str]) -> Settings:
@@ -96,27 +102,23 @@ def overridden(saved: Settings, config: DictConfig, keys: Sequence[str]) -> Sett
         values["cache_dir"] = None
     for key in {"experiment", "model"}.intersection(keys):
         raise GroundingError(f"{key}= cannot change a model that exists. Override single keys, such as model.decoder.")
-    taken = [key for key in keys if key not in _GROUPS]
-    taken += [f"{part}._target_" for key, part in SHORT_NAMES.items() if key in keys]
-    taken += ["model.labels"] * ("targets" in keys)
-    for part in ("network", "targets", "loss"):
-        target = given[part]["_target_"]
-        if f"{part}._target_" in taken and MOVED_CLASSES.get(target, target) != values[part]["_target_"]:
-            # The old class's own settings mean nothing to the new one.
-            taken.append(part)
+    taken = [key for key in keys if key not in (*PARTS, "trainer", "logger")]
+    given["targets"]["_target_"] = given["targets"]["_target_"] or TARGET_RULES.get(given["model"]["labels"], "")
+    for part in _MODEL_PARTS:
+        is_named = {part, f"{part}._target_", "model.labels" if part == "targets" else part}.intersection(keys)
+        # The old class's own settings mean nothing to a new one.
+        taken += [part] if is_named and given[part]["_target_"] != values[part]["_target_"] else []
     # Naming a group brings only what that group decides, and nothing if the run already has that choice.
     if "trainer" in keys:
         taken += [f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "precision")]
     if "data" in keys and given["data"]["_target_"] != saved.data.target:
-        values["data"] = given["data"] | {key: values["data"][key] for key in LOADING}
+        values |= {"task": given["task"], "data": given["data"] | {key: values["data"][key] for key in LOADING}}
     if "regions" in keys:
         chosen, stored = given["regions"], values["regions"]
         # Plain regions=owlvit does not undo a folder that stands in for its model.
-        other_model = chosen["model"] != stored["model"] and not (
-            chosen["model"] == _USUAL_DETECTOR and Path(stored["model"]).is_absolute()
-        )
-        taken += ["regions"] * (other_model or any(chosen[key] != stored[key] for key in ("kind", "_target_")))
-    taken += [group for group in ("network", "targets", "loss") if group in keys]
+        stands_in = chosen["model"] == defaults()["regions"]["model"] and Path(stored["model"]).is_absolute()
+        is_same = chosen["_target_"] == stored["_target_"] and (chosen["model"] == stored["model"] or stands_in)
+        taken += [] if is_same else ["regions"]
     for key in taken:
         _copy(key, given, values)
     return _checked(values, keys)

@@ -15,11 +15,6 @@ from grounding.runs.migrations import stored_settings
 from grounding.runs.settings import Settings
 
 
-def is_report(path: Path) -> bool:
-    """Whether it is a page that report.py wrote, and not a user's own."""
-    return path.is_file() and b"<title>Grounding report</title>" in path.read_bytes()[:1000]
-
-
 class RunFolder:
     def __init__(self, path: Path | str) -> None:
         self.path = user_path(path)
@@ -45,7 +40,8 @@ class RunFolder:
         return [kind(split) for split in splits for kind in kinds]
 
     def has_report(self) -> bool:
-        return is_report(self.report)
+        """Whether report.html is a page that report.py wrote, and not a user's own."""
+        return self.report.is_file() and b"<title>Grounding report</title>" in self.report.read_bytes()[:1000]
 
     def holds_a_run(self) -> bool:
         return any(path.exists() for path in (self.config, self.metrics, self.best, self.last))
@@ -53,7 +49,10 @@ class RunFolder:
     def read_settings(self) -> Settings:
         version, content = self._read_config()
         content.pop("trained_with", None)
-        return stored_settings(content, version, f"The run {self.path}")
+        return stored_settings(content, version, f"The run {self.path}", self._has_detections())
+
+    def _has_detections(self) -> bool:
+        return "learning" in read_derived(self.analysis) or any(self.path.glob("*_detections.json"))
 
     def read_training_settings(self) -> Settings | None:
         """In the folder of an evaluation, the settings of the checkpoint that it scored."""

@@ -11,29 +11,37 @@ from torch import nn
 
 from grounding.data.readers import Reader
 from grounding.errors import GroundingError, first_line
+from grounding.io import hub
+from grounding.model.extensions.ensemble import Ensemble
+from grounding.model.extensions.null_label import NullLabelTraining
 from grounding.model.loss import Loss
-from grounding.model.ours.ensemble import Ensemble
-from grounding.model.ours.grounder import ZeroShot
-from grounding.model.ours.ranking import Decoding
+from grounding.model.network import ZeroShot
+from grounding.model.objective import Objective
+from grounding.model.ranking import Decoding
 from grounding.model.targets import TargetRule
-from grounding.model.text import Bert
 from grounding.regions.candidates import CandidateRule
 from grounding.regions.protocols import CaptionDetector, Detector
 from grounding.runs.settings import PARTS, Part, Settings
 from grounding.structures.batch import InputSizes
+from grounding.text.encoder import Bert, TextEncoder
 
 # Beside a part's own keys, these are there for any constructor that names them.
 _COLLABORATORS = {
     "data": ("cache_dir",),
-    "regions": ("device",),
-    "network": ("sizes", "presence", "bert"),
+    "regions": ("device", "revision"),
+    "network": ("sizes", "presence", "bert", "emissions", "transitions"),
+    "emissions": ("sizes",),
+    "transitions": ("sizes", "fused_size", "context_size"),
     "targets": (),
     "loss": (),
 }
+# And these groups may name any `model.*` key.
+_OF_THE_MODEL = ("network", "emissions", "transitions", "loss")
 # Setting one of these for a class that does not take it is a mistake, and this is the likely remedy.
 _MUST_BE_TAKEN = {
     "data.root": "add data=flickr30k, jsonl, mdetr, refcoco, coco, yolo or voc",
     "data.name": "it needs data=mdetr, refcoco or coco",
+    "data.splits": "leave it out",
     "regions.source": "it needs regions=imported",
     "regions.keep": "it needs regions=owlvit",
     "regions.int8": "it needs regions=owlvit",
@@ -78,9 +86,21 @@ def _signature(constructor: Callable[..., Any]) -> _Signature:
     return _Signature(named, required, takes_any)
 
 
+def arguments_of(settings: Settings, group: str) -> set[str]:
+    return _signature(part_class(settings, group)).named
+
+
+def unread_model_keys(settings: Settings) -> set[str]:
+    """Those that neither a part nor the decoding takes."""
+    network = arguments_of(settings, "network")
+    groups = [group for group in _OF_THE_MODEL if group in ("network", "loss", *network)]
+    read = {"labels", "members", *Decoding._fields}.union(*(arguments_of(settings, group) for group in groups))
+    return settings.model.model_dump().keys() - read
+
+
 def _offered(settings: Settings, group: str) -> dict[str, Any]:
     part: Part = getattr(settings, group)
-    if group in ("network", "loss"):
+    if group in _OF_THE_MODEL:
         return settings.model.model_dump()
     return {key: value for key in part.offered if (value := getattr(part, key)) is not None}
 
@@ -95,6 +115,8 @@ def check_parts(settings: Settings) -> None:
         part, offered = getattr(settings, group), _offered(settings, group)
         signature, own = _signature(part_class(settings, group)), part.model_extra or {}
         for key in own:
+            if key in offered and part.target.startswith("grounding."):
+                raise GroundingError(f"Settings: {group}.{key} is spelt model.{key}.")
             if key.startswith("_") or not (key in signature.named or signature.takes_any):
                 takes = ", ".join(sorted(signature.named - set(_COLLABORATORS[group]))) or "no settings"
                 raise GroundingError(
@@ -107,15 +129,11 @@ def check_parts(settings: Settings) -> None:
         for key in sorted(signature.required - {*own, *offered, *_COLLABORATORS[group]}):
             plus = "" if key in part.offered else "+"
             raise GroundingError(f"Settings: {part.target} needs {plus}{group}.{key}=...")
-    if (
-        settings.encoder.finetune
-        and trains(settings)
-        and "bert" not in _signature(part_class(settings, "network")).named
-    ):
+    if settings.encoder.finetune and trains(settings) and "bert" not in arguments_of(settings, "network"):
         raise GroundingError(
             f"encoder.finetune needs a network that takes `bert`, and {settings.network.target} does not."
         )
-    if not trains(settings) and not _is_a(part_class(settings, "regions"), Detector, CaptionDetector):
+    if not trains(settings) and not ranks_regions(settings):
         raise GroundingError("zero_shot scores the detector's logit, so it needs regions=owlvit or another detector.")
 
 
@@ -142,7 +160,7 @@ def instantiated(config: Any, name: str) -> Any:
 
 def _build(settings: Settings, group: str, **collaborators: Any) -> Any:
     part: Part = getattr(settings, group)
-    named, own = _signature(part_class(settings, group)).named, part.model_extra or {}
+    named, own = arguments_of(settings, group), part.model_extra or {}
     available = _offered(settings, group) | collaborators
     constructor = instantiated({"_target_": part.target, "_partial_": True, **own}, group)
     return constructor(**{key: value for key, value in available.items() if key in named and key not in own})
@@ -154,13 +172,31 @@ def build_reader(settings: Settings) -> Reader:
 
 def build_regions(settings: Settings, device: torch.device | str = "cpu") -> Any:
     """One of the sources in `regions.protocols`."""
-    return _build(settings, "regions", device=device)
+    return _build(settings, "regions", device=device, revision=settings.revisions.get(settings.regions.model))
+
+
+def build_encoder(settings: Settings, device: torch.device | str = "cpu") -> TextEncoder:
+    name = settings.encoder.name
+    return TextEncoder(name, device, settings.encoder.bf16, settings.revisions.get(name))
+
+
+def pin_revisions(settings: Settings) -> None:
+    """Record the commit of each hub model that has none yet, so that the run's checkpoints always meet the same."""
+    names = [settings.encoder.name] if settings.task == "grounding" else []
+    for name in names + [settings.regions.model] * ("revision" in arguments_of(settings, "regions")):
+        if revision := settings.revisions.get(name) or hub.revision_of(name):
+            settings.revisions[name] = revision
 
 
 def build_network(settings: Settings, sizes: InputSizes, presence: bool) -> nn.Module:
+    scorers = {group: partial(_build, settings, group, sizes=sizes) for group in ("emissions", "transitions")}
+
     def member() -> nn.Module:
-        bert = Bert(settings.encoder.name) if settings.encoder.finetune and trains(settings) else None
-        return _build(settings, "network", sizes=sizes, presence=presence, bert=bert)
+        name, is_tuned = settings.encoder.name, settings.encoder.finetune and trains(settings)
+        bert = Bert(name, settings.revisions.get(name)) if is_tuned else None
+        return _build(
+            settings, "network", sizes=sizes, presence=presence and settings.model.null_label, bert=bert, **scorers
+        )
 
     return member() if settings.model.members == 1 else Ensemble([member() for _ in range(settings.model.members)])
 
@@ -173,8 +209,21 @@ def build_loss(settings: Settings) -> Loss:
     return _build(settings, "loss")
 
 
+def build_objective(settings: Settings, targets: TargetRule, loss: Loss, has_absent_phrases: bool) -> Objective:
+    if not settings.model.null_label:
+        return Objective(targets, loss)
+    # Fine-tuning on captions that mark no negation would teach that there are none.
+    learns_roles = not settings.init or settings.composes_logic
+    return Objective(targets, loss, NullLabelTraining(settings.model.reasons, has_absent_phrases, learns_roles))
+
+
 def has_detector(settings: Settings) -> bool:
     return _is_a(part_class(settings, "regions"), Detector)
+
+
+def ranks_regions(settings: Settings) -> bool:
+    """Whether each phrase gets candidates of its own."""
+    return _is_a(part_class(settings, "regions"), Detector, CaptionDetector)
 
 
 def trains(settings: Settings) -> bool:

@@ -17,7 +17,7 @@ from grounding.io.files import digest
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LIBRARIES = ("torch", "torchvision", "transformers", "pytorch-lightning", "hydra-core", "wandb", "numpy", "pillow")
 # These never touch a run's numbers.
-_BESIDE_THE_POINT = ("cli", "demo")
+_BESIDE_THE_POINT = ("cli", "annotator")
 
 
 def _git(*arguments: str) -> str | None:
@@ -50,11 +50,15 @@ def _package() -> dict[str, Any]:
 
 
 def this_start(outside_classes: Iterable[str]) -> dict[str, Any]:
-    """`code` is a digest of our source, and of the modules that define these classes, which are already imported."""
+    """`code` is a digest of our source, and of the modules that define these classes, which are already imported.
+
+    `package` is that of our source alone.
+    """
     modules = (sys.modules.get(name.rpartition(".")[0]) for name in outside_classes)
     files = sorted({Path(file) for module in modules if (file := getattr(module, "__file__", None))})
     return _package() | {
         "code": digest([_package()["code"], _source_digest(files)])[:12],
+        "package": _package()["code"][:12],
         "command": sys.argv,
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "slurm_job": os.environ.get("SLURM_JOB_ID"),

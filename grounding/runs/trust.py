@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from grounding.errors import GroundingError
-from grounding.runs.settings import PARTS, Settings
+from grounding.runs.settings import GROUNDER, PARTS, Settings
 
 log = logging.getLogger(__name__)
 
@@ -18,13 +18,15 @@ _METHODS = {
     "data": ("read",),
     "regions": ("extract", "fill"),
     "network": ("forward",),
+    "emissions": ("forward",),
+    "transitions": ("forward",),
     "targets": ("__call__",),
     "loss": ("__call__",),
 }
 _LIGHTNING_OWN = re.compile(r"pytorch_lightning\.(callbacks|profilers)\.[A-Z]\w+")
 # Any other text that a constructor is handed might be a path.
 _NEVER_A_PATH = frozenset(
-    """accelerator profiler deterministic gradient_clip_algorithm max_time val_check_interval monitor mode
+    """profiler deterministic gradient_clip_algorithm max_time val_check_interval monitor mode
     logging_interval annealing_strategy duration interval""".split()  # noqa: SIM905
 )
 
@@ -42,8 +44,10 @@ def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
 
 def _is_our_part(target: str, group: str) -> bool:
     module, _, name = target.rpartition(".")
-    if not re.fullmatch(r"grounding\.(data|regions|model)(\.\w+)*", module):
+    if not re.fullmatch(r"grounding\.(data|detection\.sets|regions|model)(\.\w+)*", module):
         return False
+    if (group, target) == ("network", GROUNDER):
+        return True
     try:
         found = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError):

@@ -20,7 +20,7 @@ from grounding.errors import GroundingError
 from grounding.io.files import exclusively, write_json, write_whole
 from grounding.runs.checkpoint import KEY, ModelCard, read_checkpoint
 from grounding.runs.folder import RunFolder
-from grounding.runs.migrations import FORMAT_VERSION
+from grounding.runs.migrations import FORMAT_VERSION, best_score_of_version_1
 from grounding.runs.provenance import this_start
 from grounding.runs.settings import Settings
 from grounding.runs.trust import outside_classes
@@ -53,10 +53,8 @@ class Progress(NamedTuple):
 
 
 def progress_of(last: Mapping[str, Any]) -> Progress:
-    # Format version 1 saved at the end of an epoch only.
-    return (
-        Progress(**last[PROGRESS]) if PROGRESS in last else Progress(last["global_step"], last["epoch"] + 1, 0, False)
-    )
+    """A run that trains nothing saves no progress."""
+    return Progress(**last[PROGRESS]) if PROGRESS in last else Progress(0, 0, 0, True)
 
 
 class Inputs(NamedTuple):
@@ -77,7 +75,9 @@ class Inputs(NamedTuple):
 
 def changed_keys(saved: Settings, settings: Settings) -> list[str]:
     before, now = saved.flat(), settings.flat()
-    return [key for key in before | now if before.get(key) != now.get(key)]
+    # A run records its revisions as it starts, so only one that both sides have can differ.
+    keys = (key for key in before | now if not key.startswith("revisions.") or (key in before and key in now))
+    return [key for key in keys if before.get(key) != now.get(key)]
 
 
 def _fixed_changes(saved: Settings, settings: Settings) -> list[str]:
@@ -178,9 +178,7 @@ class RunWriter:
     def _stored_best_score(self) -> float:
         best = read_checkpoint(self.folder.best)
         if SCORE not in best:
-            # Format version 1 kept the best score in the last checkpoint.
-            kept = read_checkpoint(self.folder.last).get("callbacks", {}).get("KeepBestAndLast", {})
-            return kept.get("best", -math.inf)
+            return best_score_of_version_1(read_checkpoint(self.folder.last))
         return -math.inf if best[SCORE] is None else best[SCORE]
 
     def _remove_results(self, provenance: Mapping[str, Any]) -> None:

@@ -1,11 +1,16 @@
 """The tensors that pass from the data to the model. Phrases and tokens are packed end to end, not padded."""
 
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor
+
+from grounding.structures.boxes import HIT_IOU
+from grounding.structures.records import Photo
 
 
 class InputSizes(NamedTuple):
@@ -74,19 +79,21 @@ class Batch(NamedTuple):
     Attributes:
         features: [R, D], the regions that the candidates are made of.
         captions: [P] ascending, the caption of each phrase.
+        parts: [P], whether a phrase is a later part of a marked expression, and so describes the one before it.
     """
 
     text: Text
     features: Tensor
     candidates: Candidates
     captions: Tensor
+    parts: Tensor
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
         def moved(tensor: Tensor) -> Tensor:
             return tensor.to(device, non_blocking=non_blocking)
 
         text, candidates = Text(*map(moved, self.text)), Candidates(*map(moved, self.candidates))
-        return Batch(text, moved(self.features), candidates, moved(self.captions))
+        return Batch(text, moved(self.features), candidates, moved(self.captions), moved(self.parts))
 
     def select(self, phrases: Tensor) -> "Batch":
         """With only these ascending rows of the phrases, whose neighbours in a chain then meet."""
@@ -94,6 +101,7 @@ class Batch(NamedTuple):
             text=self.text._replace(spans=self.text.spans[phrases]),
             candidates=Candidates(*(part.index_select(0, phrases) for part in self.candidates)),
             captions=self.captions[phrases],
+            parts=self.parts[phrases],
         )
 
     def edges(self) -> Tensor:
@@ -129,6 +137,56 @@ class Gold(NamedTuple):
     peer_iou: Tensor
 
 
+class Facts(NamedTuple):
+    """[P] each: the flags of `Phrase` that have these names."""
+
+    absent: Tensor
+    describes: Tensor
+    denied: Tensor
+
+
+@dataclass
+class LabelledBatch:
+    """A batch of all the phrases of some photos, with what is known of them beside it."""
+
+    batch: Batch
+    gold: Gold
+    facts: Facts
+    photos: list[Photo]
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
+        gold, facts = ([part.to(device, non_blocking=non_blocking) for part in own] for own in (self.gold, self.facts))
+        return replace(self, batch=self.batch.to(device, non_blocking), gold=Gold(*gold), facts=Facts(*facts))
+
+    def pin_memory(self) -> Self:
+        batch = self.batch._replace(
+            features=self.batch.features.pin_memory(),
+            text=self.batch.text._replace(states=self.batch.text.states.pin_memory()),
+        )
+        return replace(self, batch=batch)
+
+    @property
+    def is_hit(self) -> Tensor:
+        """[P], whether some candidate hits the phrase."""
+        return self.gold.iou.amax(1) >= HIT_IOU
+
+    def select(self, rows: Tensor) -> Self:
+        """With only these ascending rows of the phrases, whose neighbours in a chain then meet."""
+        gold, facts = ([part.index_select(0, rows) for part in own] for own in (self.gold, self.facts))
+        return replace(self, batch=self.batch.select(rows), gold=Gold(*gold), facts=Facts(*facts))
+
+    def trainable(self) -> tuple[Batch, Gold]:
+        """Phrases that no candidate hits leave the chain."""
+        kept = self.select(self.is_hit.nonzero()[:, 0])
+        return kept.batch, kept.gold
+
+
+class Extra(Protocol):
+    """The scores that one extension adds: a named tuple of tensors that have a row for each phrase."""
+
+    def loss_terms(self, batch: Batch, gold: Gold, regression_weight: float, beta: float) -> dict[str, Tensor]: ...
+
+
 class Scores(NamedTuple):
     """What a network gives. All but the emissions are optional.
 
@@ -136,23 +194,13 @@ class Scores(NamedTuple):
         emissions: [P, K] ε, -inf in padding.
         transitions: [E, K, K] τ for `Batch.edges`, as [previous, next].
         offsets: [P, K, 4] that refine each candidate.
-        instances: [P, K] logit that a candidate is one of the things that the phrase names.
-        instance_offsets: [P, K, 4] that refine it as that one thing.
-        several: [P] logit that the phrase names more than one thing.
-        peers: [P, K] logit that a candidate is one thing of the phrase's kind, whether or not it is the one meant.
-        picks: [P, counts, directions] probability that the phrase means the thing with so many peers that way.
-        links: [E] logit that the photo shows an edge's two phrases together, beyond what it shows of each.
-        describes, denied: [P] logits of `Phrase.describes` and `Phrase.denied`.
+        extras: an `Extra` under the name of each extension that has added one.
     """
 
     emissions: Tensor
     transitions: Tensor | None = None
     offsets: Tensor | None = None
-    instances: Tensor | None = None
-    instance_offsets: Tensor | None = None
-    several: Tensor | None = None
-    peers: Tensor | None = None
-    picks: Tensor | None = None
-    links: Tensor | None = None
-    describes: Tensor | None = None
-    denied: Tensor | None = None
+    extras: Mapping[str, Any] = MappingProxyType({})
+
+    def with_extra(self, name: str, extra: Extra) -> "Scores":
+        return self._replace(extras={**self.extras, name: extra})

@@ -24,6 +24,8 @@ class Phrase(NamedTuple):
             `absent` if that one has none, whatever else the photo shows.
         denied: the caption says that that one has none, as in "the boy without a hat".
         peers: all the things of its kind, among which it is picked out.
+        is_part: it was found inside a marked expression, after the thing that the expression is about.
+        marked: for that thing, the span of the whole expression.
     """
 
     span: Span
@@ -34,6 +36,8 @@ class Phrase(NamedTuple):
     describes: bool = False
     denied: bool = False
     peers: tuple[Box, ...] = ()
+    is_part: bool = False
+    marked: Span | None = None
 
     def accepted(self, protocol: str) -> Sequence[Box]:
         """The boxes that count as right: the one around them all (`merged`), or each (`any`)."""
@@ -59,7 +63,8 @@ class Caption(NamedTuple):
 
     def holds(self, number: int) -> bool:
         """Whether the photo shows that phrase as the phrases after it describe it."""
-        said = itertools.takewhile(lambda phrase: phrase.describes, self.phrases[number + 1 :])
+        later = (phrase for phrase in self.phrases[number + 1 :] if phrase.scored)
+        said = itertools.takewhile(lambda phrase: phrase.describes, later)
         return not self.phrases[number].absent and all(phrase.absent == phrase.denied for phrase in said)
 
     @property
@@ -82,6 +87,14 @@ class Photo(NamedTuple):
     @property
     def phrases(self) -> list[Phrase]:
         return [phrase for caption in self.captions for phrase in caption.phrases]
+
+    def as_marked(self) -> "Photo":
+        """With the span that the annotations give each phrase, where its chain holds only the first part."""
+        captions = (
+            caption._replace(phrases=tuple(one._replace(span=one.marked or one.span) for one in caption.phrases))
+            for caption in self.captions
+        )
+        return self._replace(captions=tuple(captions))
 
     @property
     def phrase_texts(self) -> list[str]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from tqdm import trange
 
-from grounding.model.ours.chunker import Chunker, Words, encode_words
-from grounding.model.text import TextEncoder
 from grounding.structures.records import Caption
+from grounding.text.chunker import Chunker, Words, encode_words
+from grounding.text.encoder import TextEncoder
 
 _ENCODED_TOGETHER = 512
 _BATCH = 128
@@ -22,9 +22,9 @@ def encode_captions(captions: Sequence[Caption], encoder: TextEncoder) -> list[W
     return encoded
 
 
-def fit_chunker(captions: Sequence[Caption], encoded: Sequence[Words], encoder_name: str, epochs: int) -> Chunker:
+def fit_chunker(captions: Sequence[Caption], encoded: Sequence[Words], encoder: TextEncoder, epochs: int) -> Chunker:
     tags = [words.tags([phrase.span for phrase in one.phrases]) for one, words in zip(captions, encoded, strict=True)]
-    chunker = Chunker(encoder_name, encoded[0].features.shape[1])
+    chunker = Chunker(encoder.name, encoded[0].features.shape[1], encoder.revision)
     groups = [
         {"params": [chunker.weights], "weight_decay": _WEIGHT_DECAY},
         # These twelve have further to go than any one of the thousands of feature weights.

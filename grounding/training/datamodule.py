@@ -11,14 +11,12 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 
 from grounding.data.collating import collate, collate_labelled, reachable
 from grounding.data.dataset import PreparedSplit, SingleCaptions
-from grounding.data.listing import Listing, PackedPhoto
+from grounding.data.listing import Listing, PackedPhoto, in_parts
 from grounding.data.preparing import Preparer, text_folder
 from grounding.data.readers.base import Tested, collection_of
 from grounding.errors import GroundingError
 from grounding.evaluation.recall import PROTOCOLS
 from grounding.io.cache import ONE_PROCESS, Processes
-from grounding.model.text import TextEncoder
-from grounding.prediction.finder import PhraseFinder
 from grounding.regions.extraction import ExtractedRegions, extract_regions, locate_images
 from grounding.regions.proposing import Proposer
 from grounding.regions.protocols import Detector, Importer, Releasable
@@ -28,8 +26,9 @@ from grounding.runs.checkpoint import Checkpoint, ModelCard, checkpoint_path, lo
 from grounding.runs.settings import Settings
 from grounding.runs.writing import Inputs
 from grounding.structures.batch import Batch
+from grounding.text.finder import PhraseFinder
 from grounding.training.loaders import EvaluationOrder, ReadAhead, TrainingOrder
-from grounding.training.sets import DataSets, in_parts
+from grounding.training.sets import DataSets
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +55,8 @@ class GroundingDataModule(LightningDataModule):
     ) -> None:
         super().__init__()
         parts.check_parts(settings)
+        if settings.task != "grounding":
+            raise GroundingError("GroundingDataModule is for task=grounding. A `Detector` learns classes.")
         self.settings, self.sets = settings, DataSets(settings)
         self.reader = self.sets.main.reader
         if settings.init and not (trained or start):
@@ -64,6 +65,7 @@ class GroundingDataModule(LightningDataModule):
         self.start, self.trained = start, trained or (start and start.card)
         if self.trained:
             self.trained.check_regions(settings)
+            settings.revisions = self.trained.settings.revisions | settings.revisions
         tests = self.reader.test_splits if isinstance(self.reader, Tested) else ["test"]
         # The val split of each set of `mix`. They are scored beside val, which alone picks the best checkpoint.
         self.other_vals = [] if splits else [one.full_name("val") for one in self.sets.mixed]
@@ -72,7 +74,6 @@ class GroundingDataModule(LightningDataModule):
         )
         # An evaluation that names the training split scores the data's own captions.
         self._trains = not splits and parts.trains(settings)
-        self._reads_parts = bool(splits and trained and trained.reads_parts)
         self.splits: dict[str, PreparedSplit] = {}
         # The epoch and the batch at which a resumed run goes on.
         self.position = (0, 0)
@@ -88,13 +89,20 @@ class GroundingDataModule(LightningDataModule):
         listings = {name: self._by_set[name] for name in self.names}
         for name in [name for name in self._by_set if name not in listings]:
             listings["train"] = listings["train"].joined(self._by_set[name])
-        if self._reads_parts and self.trained:
-            # A set of `mix` is scored as it was trained on, with each expression whole.
-            for name, own in listings.items():
-                if own.is_of_expressions and self.sets.owner(name)[0] is self.sets.main:
-                    encoders = {self.trained.settings.encoder.name: TextEncoder(self.settings.encoder.name)}
-                    listings[name] = in_parts(own, PhraseFinder(encoders=encoders))
+        is_whole = (
+            listings["train"].is_of_expressions if self._trains else self.trained and self.trained.whole_expressions
+        )
+        if self.settings.model.reasons and not is_whole:
+            # What is scored is the chain that prediction makes of each caption.
+            trained_with = (self.trained or self).settings.encoder.name
+            find = PhraseFinder(encoders={trained_with: parts.build_encoder(self.settings)})
+            for name in listings.keys() - ({"train"} if self._trains else set()):
+                listings[name] = in_parts(listings[name], find, self.settings.cache)
         return listings
+
+    @property
+    def has_absent_phrases(self) -> bool:
+        return "train" in self.listings and self.listings["train"].absent_phrases > 0
 
     @property
     def inputs(self) -> Inputs:
@@ -109,7 +117,8 @@ class GroundingDataModule(LightningDataModule):
     def prepare(self, device: torch.device | str = "cpu", processes: Processes = ONE_PROCESS) -> None:
         """Unlike in `prepare_data`, all the processes share this work."""
         settings, listings, frozen = self.settings, self.listings, parts.reads_frozen_states(self.settings)
-        encoder = TextEncoder(settings.encoder.name, device, settings.encoder.bf16)
+        parts.pin_revisions(settings)
+        encoder = parts.build_encoder(settings, device)
         if parts.trains(settings) and not text_folder(settings.cache, encoder, frozen).stored():
             # An encoder that cannot work must fail before the regions are extracted.
             encoder.states(encoder.pieces(["a photo"]))

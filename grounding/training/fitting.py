@@ -8,7 +8,7 @@ from typing import Any
 
 from pytorch_lightning import Trainer
 
-from grounding.errors import GroundingError
+from grounding.errors import StoppedError
 from grounding.evaluation.recall import Results
 from grounding.evaluation.results import headline
 from grounding.runs import parts
@@ -163,4 +163,4 @@ def _fit(
         trainer.fit(module, data, ckpt_path=folder.last if progress else None, weights_only=True)
     except SystemExit:
         # Lightning turns SIGTERM and Ctrl-C into silent exits, the first with status 0.
-        raise GroundingError(f"Training was stopped. Go on with it: resume={folder.path}") from None
+        raise StoppedError(f"Training was stopped. Go on with it: resume={folder.path}") from None

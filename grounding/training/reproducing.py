@@ -8,7 +8,8 @@ import numpy as np
 
 from grounding.data.collating import match_gold
 from grounding.evaluation.paper_table import CONTEXTS, MODELS, SMOOTHED, paper_table
-from grounding.io.files import BusyError, exclusively, write_whole
+from grounding.io.files import BusyError, exclusively
+from grounding.io.own_files import write_own
 from grounding.runs.checkpoint import load_checkpoint
 from grounding.runs.configuration import compose_settings
 from grounding.runs.folder import RunFolder
@@ -28,7 +29,7 @@ def reproduce(output: Path, overrides: Sequence[str], seeds: int, context_seeds:
     for name, seed in plan:
         variant = (MODELS | CONTEXTS)[name].split()
         model = [] if any(one.startswith("model=") for one in overrides) else ["model=paper_small"]
-        settings = compose_settings(*model, *overrides, *variant, f"seed={seed}")
+        settings = compose_settings(*model, *overrides, *variant, f"seed={seed}", in_sweep=True)
         try:
             with exclusively(output / "claims" / f"{name}-{seed}"):
                 folder = RunFolder(output / name / str(seed))
@@ -53,7 +54,7 @@ def reproduce(output: Path, overrides: Sequence[str], seeds: int, context_seeds:
         ]
         for style, suffix in (("markdown", "md"), ("latex", "tex")):
             table = paper_table(runs | {SMOOTHED: smoothed}, split, _hit_counts(data, split), style)
-            write_whole(output / f"{split}_table.{suffix}", table + "\n")
+            write_own(output / f"{split}_table.{suffix}", table + "\n", "reproduce.py")
         log.info("Wrote %s and .tex", output / f"{split}_table.md")
 
 

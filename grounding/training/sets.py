@@ -11,14 +11,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-from grounding.data.composing import Composer
-from grounding.data.listing import Listing, PackedPhoto, list_split
+from grounding.data.listing import Listing, list_split
 from grounding.data.overlap import shared_photos
-from grounding.data.readers.base import Noted, Reader
-from grounding.data.readers.class_sets import ClassSet
+from grounding.data.readers.base import Exhaustive, Noted, Reader
+from grounding.data.synthetic import Composer
 from grounding.errors import GroundingError
-from grounding.prediction.expressions import parted
-from grounding.prediction.finder import PhraseFinder
 from grounding.runs import parts
 from grounding.runs.settings import Settings
 
@@ -53,7 +50,8 @@ class DataSet:
 
     def listing(self, split: str, composer: Composer | None = None) -> Listing:
         """With a `composer`, of the captions that it makes in place of the set's own."""
-        settings, composer = self.settings, composer and composer._replace(labelled=isinstance(self.reader, ClassSet))
+        is_exhaustive = isinstance(self.reader, Exhaustive) and self.reader.is_exhaustive
+        settings, composer = self.settings, composer and composer._replace(labelled=is_exhaustive)
         unboxed = settings.data.unboxed_in_chain and split != "train"
         try:
             listing = list_split(self.reader, split, settings.cache, unboxed, composer)
@@ -113,12 +111,3 @@ class DataSets:
                     f"{len(shared)} of the photos of {trained} are also in {scored}, whose score would then mean "
                     f"nothing. The first is {shared[0][0]}, which is {shared[0][1]}. Take them out of one of the two."
                 )
-
-
-def in_parts(listing: Listing, find: PhraseFinder) -> Listing:
-    """Each caption that is one expression, as the chain that prediction would make of it."""
-    photos = [packed.unpack() for packed in listing.photos]
-    lone = list({one for photo in photos for one in photo.captions if one.is_lone_phrase})
-    chains = {caption: own.caption for caption, own in zip(lone, parted(lone, find), strict=True)}
-    photos = [photo._replace(captions=tuple(chains.get(one, one) for one in photo.captions)) for photo in photos]
-    return listing._replace(photos=list(map(PackedPhoto.of, photos)))

@@ -33,13 +33,11 @@ def _as_list(value: Any) -> list[Any]:
     )
 
 
-def _callbacks(settings: Settings, more: Any) -> list[Any]:
+def _callbacks(settings: Settings) -> list[Any]:
     built = [instantiated(config, f"callbacks.{name}") for name, config in settings.callbacks.items() if config]
-    if strays := [callback for callback in built + _as_list(more) if not isinstance(callback, Callback)]:
-        raise GroundingError(
-            f"{strays[0]!r} is not a Lightning callback. Name one with +callbacks.NAME._target_=CLASS."
-        )
-    return built + _as_list(more)
+    for stray in (callback for callback in built if not isinstance(callback, Callback)):
+        raise GroundingError(f"{stray!r} is not a Lightning callback. Name one with +callbacks.NAME._target_=CLASS.")
+    return built
 
 
 def build_trainer(settings: Settings, folder: Path, with_callbacks: bool = True) -> Trainer:
@@ -56,14 +54,10 @@ def build_trainer(settings: Settings, folder: Path, with_callbacks: bool = True)
     if options["strategy"] == "ddp":
         # One process may wait hours for another's extraction or import.
         options["strategy"] = DDPStrategy(timeout=timedelta(days=1))
-    callbacks = _callbacks(settings, options.get("callbacks")) if with_callbacks else []
+    callbacks = _callbacks(settings) if with_callbacks else []
     own_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
     bar = own_bar or (options.get("enable_progress_bar", True) and sys.stdout.isatty())
     summary = options.get("enable_model_summary", False) or any(isinstance(one, ModelSummary) for one in callbacks)
-    if "logger" in options:
-        raise GroundingError(
-            "trainer.logger is set by the run: W&B is under logger.*, and a CSV log is always written."
-        )
     try:
         trainer = Trainer(
             **options
@@ -79,6 +73,10 @@ def build_trainer(settings: Settings, folder: Path, with_callbacks: bool = True)
         )
     except (TypeError, ValueError, RuntimeError, MisconfigurationException) as error:
         raise GroundingError(f"The trainer settings are wrong: {first_line(error)}") from None
+    if options["strategy"] == "auto" and isinstance(trainer.strategy, DDPStrategy):
+        # Lightning has chosen DDP, with its own timeout.
+        as_ddp = settings.model_copy(update={"trainer": settings.trainer.model_copy(update={"strategy": "ddp"})})
+        return build_trainer(as_ddp, folder, with_callbacks)
     _check_tasks(trainer)
     return trainer
 

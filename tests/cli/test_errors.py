@@ -6,7 +6,7 @@ import torch
 import transformers
 from transformers import AutoModel, AutoTokenizer
 
-from grounding.model.text import TextEncoder
+from grounding.text.encoder import TextEncoder
 from tests.support import SMALL_BERT, command, own_data, read_json, refusal, script
 
 TOWER = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}

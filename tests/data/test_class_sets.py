@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from grounding import GroundingError
-from grounding.data.class_lists import read_classes
 from grounding.data.readers import Coco, Voc, Yolo
+from grounding.detection.sets.class_lists import read_classes
 
 BOX = (20, 10, 60, 50)
 ROW = "1 0.2 0.3 0.2 0.4\n"
@@ -119,7 +119,7 @@ def test_every_layout_gives_the_same_box(tmp_path, layout):
     reader = kind(write(tmp_path, files))
     (photo,) = reader.labelled(split)
     assert (reader.images / photo.file).is_file() and (photo.width, photo.height) == (200, 100)
-    assert [(thing.label, thing.box) for thing in photo.things] == [("Dog", pytest.approx(BOX))]
+    assert [(thing.label, thing.box) for thing in photo.annotations] == [("Dog", pytest.approx(BOX))]
     assert list(reader.classes) == ["Cat", "Dog"][kind is Voc :]
     assert not reader.has("test") and reader.has("val") == (split == "val")
 
@@ -133,7 +133,7 @@ def test_cocos_stand_in_category_repeated_names_and_crowds(tmp_path):
     content = coco(categories=categories, annotations=[*coco()["annotations"], crowd])
     reader = Coco(write(tmp_path, {"train.json": content, "a.jpg": None}))
     assert list(reader.classes) == ["Dog", "Cat"]
-    assert reader.labelled("train")[0].things == (("Dog", BOX, False, None), ("Dog", (0, 0, 90, 90), True, 12))
+    assert reader.labelled("train")[0].annotations == (("Dog", BOX, False, None), ("Dog", (0, 0, 90, 90), True, 12))
 
 
 def test_a_photo_with_no_label_file_is_background_and_a_stray_label_file_is_named(tmp_path, caplog):
@@ -144,14 +144,14 @@ def test_a_photo_with_no_label_file_is_background_and_a_stray_label_file_is_name
         "labels/a.txt": ROW,
         "labels/c.txt": ROW,
     }
-    assert [len(photo.things) for photo in Yolo(write(tmp_path, files)).labelled("train")] == [1, 0]
+    assert [len(photo.annotations) for photo in Yolo(write(tmp_path, files)).labelled("train")] == [1, 0]
     assert "c.txt" in caplog.text and "b.jpg" in caplog.text
 
 
 def test_a_difficult_thing_is_ignored_and_a_part_is_no_thing(tmp_path):
     more = "<difficult>1</difficult><part><name>head</name><bndbox><xmin>1</xmin></bndbox></part>"
     reader = Voc(write(tmp_path, {"a.xml": voc(more=more), "a.jpg": None}))
-    assert reader.labelled("train")[0].things == (("Dog", BOX, True, None),)
+    assert reader.labelled("train")[0].annotations == (("Dog", BOX, True, None),)
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,13 @@ from collections import defaultdict
 
 import pytest
 
-from grounding.data.composing import Composer, wordings
-from grounding.data.composing.absence import Absence
-from grounding.data.composing.typed import typed_captions
-from grounding.data.composing.wordings import filled
-from grounding.structures.english import COLOURS, PEOPLE, head_word, split_description
-from grounding.structures.labels import LabelledPhoto, Thing
+from grounding.data.synthetic import Composer, wordings
+from grounding.data.synthetic.absence import Absence
+from grounding.data.synthetic.typed import typed_captions
+from grounding.data.synthetic.wordings import filled
+from grounding.detection.records import AnnotatedPhoto, Thing
 from grounding.structures.records import Caption, Photo, Phrase
+from grounding.text.english import COLOURS, PEOPLE, head_word, split_description
 
 LEFT, MIDDLE, RIGHT, HAT = (0, 10, 20, 100), (40, 50, 50, 100), (70, 30, 85, 100), (72, 30, 83, 40)
 
@@ -124,7 +124,7 @@ def test_an_exchanged_phrase_is_absent_and_the_others_keep_their_words():
 def test_a_set_of_labels_gives_each_box_and_leaves_nothing_out():
     def labelled(name, **boxes):
         things = tuple(Thing(label.replace("_", " "), box) for label, own in boxes.items() for box in own)
-        return LabelledPhoto(name, name, 100, 100, things, ()).as_photo()
+        return AnnotatedPhoto(name, name, 100, 100, things, ()).as_photo()
 
     speck = (50, 0, 51, 2)
     photos = [labelled(f"a{n}", person=[LEFT, RIGHT, speck], cell_phone=[HAT]) for n in range(9)]

@@ -5,7 +5,7 @@ import pytest
 from grounding.evaluation.analysis import analyse, outcomes
 from grounding.evaluation.recall import PROTOCOLS, score
 from grounding.evaluation.results import Answer, instance_scores, presence_scores
-from grounding.model.ours.ranking import Ranking
+from grounding.model.ranking import Ranking
 from grounding.structures.records import Caption, Photo, Phrase
 from tests.support import command, read_json, refusal, write_entities
 

@@ -3,8 +3,8 @@ import shutil
 
 import torch
 
-from grounding.model.ours.chunker import BEGIN, INSIDE, OUTSIDE, Chunker, Words, encode_words
-from grounding.model.text import TextEncoder
+from grounding.text.chunker import BEGIN, INSIDE, OUTSIDE, Chunker, Words, encode_words
+from grounding.text.encoder import TextEncoder
 from tests.support import SMALL_BERT, command
 
 

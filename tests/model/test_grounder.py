@@ -1,5 +1,8 @@
 import pytest
 import torch
+from grounding.model.ours.answering import FREE, answer
+from grounding.model.ours.grounder import Grounder, Scores
+from grounding.model.ours.transitions import Transitions
 
 from grounding import GroundingError
 from grounding.crf import reference
@@ -7,21 +10,18 @@ from grounding.data.collating import collate, collate_labelled, match_gold
 from grounding.data.encoding import EncodedPhoto, encode_text
 from grounding.data.listing import chained
 from grounding.model import PaperLoss, SoftLabelLoss
+from grounding.model.extensions.presence import presence_loss
 from grounding.model.network import PaperGrounder
-from grounding.model.ours.answering import FREE, answer
-from grounding.model.ours.grounder import Grounder, Scores
-from grounding.model.ours.presence import presence_loss
-from grounding.model.ours.ranking import Decoding
-from grounding.model.ours.standardised import StandardisedLinear, calibrate
-from grounding.model.ours.transitions import Transitions
-from grounding.model.spans import context_spans
+from grounding.model.ranking import Decoding
+from grounding.model.standardised import StandardisedLinear, calibrate
 from grounding.model.targets import HardTargets, SoftTargets, targets_for
-from grounding.model.text import Bert, TextEncoder
 from grounding.regions.candidates import CandidateRule, choose_candidates, every_region
 from grounding.regions.cues import CUES
 from grounding.regions.store import Regions
 from grounding.structures.boxes import apply_offsets
 from grounding.structures.records import Caption, Photo, Phrase
+from grounding.text.encoder import Bert, TextEncoder
+from grounding.text.spans import context_spans
 from tests.support import SMALL_BERT
 
 HIT, NOWHERE = ((0, 0, 50, 50),), ((98, 98, 99, 99),)

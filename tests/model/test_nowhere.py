@@ -5,12 +5,12 @@ import math
 
 import pytest
 import torch
+from grounding.model.ours.answering import ABSENT, FREE, answer
 
 from grounding.model.chains import Chains
-from grounding.model.ours.answering import ABSENT, FREE, answer
-from grounding.model.ours.counting import counts_beyond, pick_loss
-from grounding.model.ours.nowhere import given, holds, less_the_gone, nowhere_loss, with_nowhere
-from grounding.model.ours.ranking import Decoding
+from grounding.model.extensions.counting import counts_beyond, pick_loss
+from grounding.model.extensions.null_label import given, holds, less_the_gone, null_label_loss, with_null_label
+from grounding.model.ranking import Decoding
 from grounding.structures.batch import Batch, Candidates, Gold, Scores, Text
 
 PLACES = [[0, 0, 0.4, 1], [0.6, 0, 1, 1], [0.4, 0.4, 0.6, 0.6]]
@@ -59,7 +59,7 @@ def drawn(seed):
     torch.manual_seed(seed)
     batch, scores = batch_of(4), Scores(torch.randn(4, 3), 2 * torch.randn(3, 3, 3), links=torch.randn(3))
     denied = (torch.rand(4) < 0.4) & batch.follows()
-    return batch, scores, denied, with_nowhere(batch, scores, torch.randn(4), denied)
+    return batch, scores, denied, with_null_label(batch, scores, torch.randn(4), denied)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -82,7 +82,7 @@ def test_which_are_nowhere_and_where_the_rest_are_make_up_the_whole_chain(seed):
     gone[seed % 4 if not denied[seed % 4] else 0] = False
     fitting = {path: chance for path, chance in paths(whole).items() if [one == 3 for one in path] == gone.tolist()}
     total = sum(fitting.values())
-    assert 4 * nowhere_loss(batch, whole, gone).item() == pytest.approx(-math.log(total), abs=1e-4)
+    assert 4 * null_label_loss(batch, whole, gone).item() == pytest.approx(-math.log(total), abs=1e-4)
     rest = paths(less_the_gone(batch, given(batch, scores, whole, gone), gone))
     assert list(rest.values()) == pytest.approx([chance / total for chance in fitting.values()], abs=1e-5)
 
@@ -123,7 +123,7 @@ def test_pinning_the_hat_that_is_denied_gives_the_other_man():
 
 
 def test_a_denial_is_in_doubt_where_there_is_no_chain_to_carry_it():
-    assert answered(saying(9)._replace(transitions=None), [9.0, 4.0])[1].doubtful_denial
+    assert answered(saying(9)._replace(transitions=None), [9.0, 4.0])[1].doubtful_negation
 
 
 def test_with_no_hat_anywhere_the_description_fails_and_the_denial_holds():
@@ -140,7 +140,7 @@ def test_a_denial_fails_where_everybody_has_one():
 @pytest.mark.parametrize(("logits", "doubts"), [((-9, 9), 0), ((-9, -9), 0), ((-9, 0.3), 1), ((9, -9), 1)])
 def test_a_denial_that_is_unsure_or_that_no_edge_carries_is_in_doubt(logits, doubts):
     rankings = answered(saying(0)._replace(denied=torch.tensor(logits, dtype=torch.float)), [9.0, 4.0])
-    assert sum(one.doubtful_denial for one in rankings) == doubts
+    assert sum(one.doubtful_negation for one in rankings) == doubts
 
 
 def test_an_absent_phrase_follows_its_neighbours_and_cannot_drag_them():

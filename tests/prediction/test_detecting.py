@@ -5,8 +5,8 @@ import torch
 from PIL import Image
 
 from grounding import GroundingError, Predictor
-from grounding.model.detection.fusion import fused
-from grounding.regions.efforts import Viewed, views_for
+from grounding.detection.fusion import fused
+from grounding.detection.views import AugmentedRegions, views_for
 from grounding.regions.store import Regions
 from tests.prediction.paint import Paint, painted
 
@@ -83,7 +83,9 @@ def test_a_small_thing_in_a_large_photo_is_found_by_a_tile(paint_model):
 
 def test_views_that_agree_are_averaged_and_one_that_sees_nothing_counts_against():
     boxes = torch.tensor([[0.1, 0.1, 0.3, 0.3], [0.6, 0.6, 0.9, 0.9], [0.12, 0.1, 0.32, 0.3]])
-    viewed = Viewed(Regions(boxes, torch.zeros(3, 1)), torch.tensor([0, 0, 1]), torch.tensor([[0.0, 0, 1, 1]] * 2))
+    viewed = AugmentedRegions(
+        Regions(boxes, torch.zeros(3, 1)), torch.tensor([0, 0, 1]), torch.tensor([[0.0, 0, 1, 1]] * 2)
+    )
     things, logits = fused(viewed, boxes, torch.zeros(3))
     torch.testing.assert_close(things, torch.tensor([[0.11, 0.1, 0.31, 0.3], [0.6, 0.6, 0.9, 0.9]]))
     agreed, doubted = logits.sigmoid().tolist()

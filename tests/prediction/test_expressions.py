@@ -5,9 +5,9 @@ import json
 import pytest
 
 from grounding import Predictor
-from grounding.prediction.expressions import parted
-from grounding.prediction.reading import read_typed
 from grounding.runs.checkpoint import load_checkpoint
+from grounding.text.expressions import parted
+from grounding.text.reading import read_typed
 from tests.support import command, read_json
 
 

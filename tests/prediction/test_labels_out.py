@@ -19,9 +19,9 @@ from pycocotools.coco import COCO
 from grounding import Predictor
 from grounding.cli.predict import main
 from grounding.data.readers import Coco, JsonLines, Yolo
+from grounding.detection.jobs.exports import Labelled, Question, jsonl_text
+from grounding.detection.jobs.outputs import Outputs
 from grounding.prediction.answers import GroundedPhrase, Instance
-from grounding.prediction.exports import Labelled, Question, jsonl_text
-from grounding.prediction.outputs import Outputs
 from tests.prediction.paint import Paint, painted
 from tests.support import command, read_json, refusal
 
@@ -83,7 +83,7 @@ def test_supervision_reads_the_yolo_folder(answers, tmp_path):
 def test_our_own_readers_read_every_form(answers, tmp_path):
     yolo = Yolo(tmp_path / "yolo")
     for photos in (Coco(tmp_path / "coco.json").labelled("train"), yolo.labelled("train") + yolo.labelled("val")):
-        things = sorted((thing.label, *np.round(thing.box)) for photo in photos for thing in photo.things)
+        things = sorted((thing.label, *np.round(thing.box)) for photo in photos for thing in photo.annotations)
         assert len(photos) == 2 and things == [("A red: ball", *TWO), ("dogs", *ONE), ("dogs", *TWO)]
     (tmp_path / "out").mkdir()
     (tmp_path / "out/val.jsonl").write_text("".join(jsonl_text(answers, tmp_path / "out", mark_absent=True)))

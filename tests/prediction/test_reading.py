@@ -5,7 +5,7 @@ import warnings
 import pytest
 
 from grounding import GroundingError
-from grounding.prediction.reading import read_typed
+from grounding.text.reading import read_typed
 
 
 @pytest.fixture(scope="module")

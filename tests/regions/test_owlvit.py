@@ -12,7 +12,7 @@ from grounding.regions.candidates import CandidateRule, choose_candidates
 from grounding.regions.owl import Owl
 from grounding.regions.store import Regions
 from grounding.regions.tiling import Tiled
-from grounding.structures.english import commonest_last_words
+from grounding.text.english import commonest_last_words
 from tests.support import SMALL_BERT, command, own_data, read_json, write_entities
 
 NAME = "google/owlvit-base-patch32"

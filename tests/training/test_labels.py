@@ -10,9 +10,9 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from grounding import Predictor
-from grounding.evaluation.detection import Scored
+from grounding.detection.average_precision import Scored
+from grounding.detection.records import AnnotatedPhoto, Annotation, Detection
 from grounding.runs.folder import RunFolder
-from grounding.structures.labels import Detection, LabelledPhoto, Thing
 from tests.prediction.paint import SIDE, painted
 from tests.support import SMALL_BERT, command, read_json, refusal
 
@@ -114,12 +114,12 @@ def test_the_figures_are_those_of_pycocotools_used_as_its_own_demo_does():
                 chance.random() * side / 3,
                 chance.random(),
             )
-            things.append(Thing("abc"[label], (x, y, x + side, y + side), crowd, area))
+            things.append(Annotation("abc"[label], (x, y, x + side, y + side), crowd, area))
             own.append(Detection("abc"[label], (x + shift, y, x + shift + side, y + side), score))
             common = {"image_id": number, "category_id": label}
             gold.append(common | {"id": len(gold) + 1, "bbox": [x, y, side, side], "iscrowd": int(crowd), "area": area})
             results.append(common | {"bbox": [x + shift, y, side, side], "score": score})
-        photos.append(LabelledPhoto("", "", 500, 500, tuple(things), "abc"))
+        photos.append(AnnotatedPhoto("", "", 500, 500, tuple(things), "abc"))
         found.append(own)
     with contextlib.redirect_stdout(io.StringIO()):
         coco = COCO()

@@ -241,7 +241,7 @@ def test_with_no_absent_phrase_presence_can_still_rise(tiny):
 
 def test_absent_phrases_teach_presence(tiny, tmp_path, monkeypatch):
     # Nearly every scene holds every shape, so none is truly absent.
-    monkeypatch.setattr("grounding.data.composing.absence.Absence.holds", lambda *_: True)
+    monkeypatch.setattr("grounding.data.synthetic.absence.Absence.holds", lambda *_: True)
     composed = ["compose.captions=2", "compose.absent=2", "model.reads_caption=true", "test=false"]
     module, data = ready(*tiny, *composed, f"cache_dir={tmp_path}")
     assert len(data.splits["train"]) == 64 and len(data.splits["val"]) == 7

@@ -1,18 +1,14 @@
 """One reader a format."""
 
 from grounding.data.readers.base import FolderReader, Reader
-from grounding.data.readers.coco import Coco
 from grounding.data.readers.flickr30k import Flickr30k
 from grounding.data.readers.jsonl import JsonLines
 from grounding.data.readers.mdetr import Mdetr
 from grounding.data.readers.refcoco import RefCoco
-from grounding.data.readers.voc import Voc
-from grounding.data.readers.yolo import Yolo
 from grounding.structures.records import Caption, Photo, Phrase
 
 __all__ = [
     "Caption",
-    "Coco",
     "Flickr30k",
     "FolderReader",
     "JsonLines",
@@ -21,6 +17,4 @@ __all__ = [
     "Phrase",
     "Reader",
     "RefCoco",
-    "Voc",
-    "Yolo",
 ]

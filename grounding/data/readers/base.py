@@ -13,7 +13,7 @@ IMAGE_FOLDER = "flickr30k-images"
 
 
 class Reader(Protocol):
-    """A data set. It may also be any of the four below."""
+    """A data set. It may also be any of the five below."""
 
     @property
     def images(self) -> Path:
@@ -27,6 +27,13 @@ class Noted(Protocol):
     """`note` is printed before the data is used."""
 
     note: str
+
+
+@runtime_checkable
+class Exhaustive(Protocol):
+    """If `is_exhaustive`, its phrases are classes, and a class that has no box is not in the photo."""
+
+    is_exhaustive: bool
 
 
 @runtime_checkable

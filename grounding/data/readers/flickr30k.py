@@ -14,7 +14,7 @@ from pathlib import Path
 from grounding.data.readers.base import IMAGE_FOLDER, FolderReader
 from grounding.errors import GroundingError, listed
 from grounding.io import limits
-from grounding.io.files import digest, numbered_lines, stamp
+from grounding.io.files import digest, numbered_lines, read_limited, stamp
 from grounding.io.images import image_id
 from grounding.io.xml import number_in, parse_xml
 from grounding.structures.boxes import Box
@@ -136,10 +136,7 @@ def _opened(source: Path) -> Iterator[Callable[[str], bytes | None]]:
     if source.is_dir():
 
         def read_file(name: str) -> bytes | None:
-            if not (path := source / name).is_file():
-                return None
-            limits.check(path.stat().st_size, limits.ANNOTATION_BYTES, "bytes", path)
-            return path.read_bytes()
+            return read_limited(source / name) if (source / name).is_file() else None
 
         yield read_file
         return

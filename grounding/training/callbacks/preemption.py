@@ -9,12 +9,12 @@ from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from grounding.errors import GroundingError
+from grounding.errors import StoppedError
 from grounding.runs.writing import Progress
 from grounding.training.callbacks.checkpoints import KeepBestAndLast
 
 
-class RequeuedError(GroundingError):
+class RequeuedError(StoppedError):
     pass
 
 

@@ -1,0 +1,1 @@
+_target_: grounding.model.emissions.BilinearEmissions # the paper's

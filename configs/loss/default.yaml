@@ -1,1 +1,0 @@
-_target_: grounding.model.ours.loss.SoftLabelLoss

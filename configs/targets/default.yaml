@@ -1,1 +1,0 @@
-_target_: ${builtin.targets.${model.labels}}

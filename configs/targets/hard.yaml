@@ -1,6 +1,0 @@
-# @package _global_
-defaults:
-  - default@targets
-
-model:
-  labels: hard

@@ -1,0 +1,1 @@
+_target_: grounding.model.transitions.AdditiveTransitions # the paper's

@@ -1,5 +1,0 @@
-"""Captions composed from a data set's own boxes, which teach what its real captions seldom say."""
-
-from grounding.data.composing.composer import VERSION, Composer
-
-__all__ = ["VERSION", "Composer"]

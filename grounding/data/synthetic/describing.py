@@ -1,0 +1,135 @@
+"""Captions that pick a thing out by what it wears, holds or has, or by its colour; or by what it has not."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from grounding.data.synthetic import wordings
+from grounding.data.synthetic.things import Thing, area, phrase_of, share_inside
+from grounding.data.synthetic.wordings import Writer, bare, filled, noun_forms
+from grounding.structures.records import Caption, Photo, Phrase
+from grounding.text.english import (
+    OWNING,
+    TAKEN_FOR_GRANTED,
+    VAGUE,
+    colours_in,
+    head_word,
+    singular,
+    with_article,
+)
+
+
+class Trait(NamedTuple):
+    """What can be said of some look-alikes.
+
+    Attributes:
+        relation: a key of `wordings.LINKS`.
+        owners: those that it is true of, each with the thing that `words` names.
+        lacking: those that it is plainly not true of.
+    """
+
+    relation: str
+    words: str
+    owners: list[tuple[Thing, Thing]]
+    lacking: list[Thing]
+
+    @property
+    def names_its_wearer(self) -> bool:
+        is_garment = self.relation == "wears" and "person" in self.owners[0][0].nouns
+        return is_garment and bool(colours_in(self.words)) and bare(self.words) != self.words
+
+
+def _owner(item: Thing, alike: Sequence[Thing], things: Sequence[Thing]) -> Thing | None:
+    *others, best = sorted(alike, key=lambda one: share_inside(item.box, one.box))
+    inside, also_inside = share_inside(item.box, best.box), share_inside(item.box, others[-1].box) if others else 0
+    if inside < (0.8 if item.worn else 0.25) or also_inside > inside - 0.25 or area(item.box) > 2 * area(best.box):
+        return None
+    # A hat inside a tree's box is worn by somebody in front of the tree.
+    is_behind = any("person" in one.nouns and share_inside(item.box, one.box) for one in things)
+    return None if (is_behind or best.is_scenery) and "person" not in best.nouns else best
+
+
+def _names(item: Thing) -> set[str]:
+    """Its own phrases, and its noun alone where captions would have mentioned another such thing."""
+    own = {name for name in item.phrases if name.split()[0] not in VAGUE}
+    heads = set(map(head_word, own))
+    return own | {
+        with_article(head) if singular(head) == head else head
+        for head in heads
+        if singular(head) not in TAKEN_FOR_GRANTED and not colours_in(head)
+    }
+
+
+def belongings(alike: Sequence[Thing], things: Sequence[Thing]) -> Iterator[Trait]:
+    named = defaultdict(list)
+    for item in things:
+        if "person" not in item.nouns and set(item.nouns).isdisjoint(alike[0].nouns):
+            for name in sorted(_names(item)):
+                named[name].append(item)
+    for name, items in named.items():
+        if owners := [(owner, item) for item in items if (owner := _owner(item, alike, things))]:
+            others = [one for one in alike if all(one is not owner for owner, _ in owners)]
+            lacking = [one for one in others if all(share_inside(item.box, one.box) < 0.4 for item in items)]
+            # "A shirt" tells nobody apart, though the captions mention only one.
+            is_common = singular(bare(name)) in TAKEN_FOR_GRANTED
+            relation = "wears" if items[0].worn else "has" if items[0].is_body_part else "holds"
+            yield from [Trait(relation, name, owners, lacking)] * (not is_common)
+
+
+def colourings(alike: Sequence[Thing]) -> Iterator[Trait]:
+    """A colour is lacking where the captions give others. A person's colour is that of their clothes, so has none."""
+    said = [(one, colours_in(" ".join(one.phrases))) for one in alike if "person" not in one.nouns]
+    for colour in sorted({colour for _, own in said for colour in own}):
+        owners = [(one, one) for one, own in said if colour in own]
+        yield Trait("looks", colour, owners, [one for one, own in said if own and colour not in own])
+
+
+def described(noun: str, trait: Trait, denied: bool, writer: Writer) -> Caption:
+    """It is about those that it is true of. If there are none, it is about any of the others, and does not hold."""
+    owners, items = ([pair[end] for pair in trait.owners] for end in (0, 1))
+    holds = bool(trait.lacking if denied else owners)
+    kind = ("without" if denied else "described") if holds else "untrue"
+    if denied == holds:
+        phrases = [phrase_of(kind, *trait.lacking, any_one=True), phrase_of("belonging", absent=True)]
+    else:
+        phrases = [phrase_of(kind, *owners, any_one=True), phrase_of("belonging", *items, any_one=True)]
+    phrases[1] = phrases[1]._replace(describes=True, denied=denied)
+    words = writer.description(trait.relation, trait.words, denied)
+    return writer.caption(writer.pick(wordings.DESCRIBED), phrases, **noun_forms(noun), **words)
+
+
+def described_whole(noun: str, trait: Trait, writer: Writer) -> Caption:
+    phrases = [phrase_of("whole description", *(owner for owner, _ in trait.owners), any_one=True)]
+    words = writer.description(trait.relation, trait.words)
+    return writer.caption(writer.pick(wordings.DESCRIBED_WHOLE), phrases, **noun_forms(noun), **words)
+
+
+def by_garment(noun: str, trait: Trait, writer: Writer) -> Caption:
+    """Alone and with no article, "pink shirt" means its wearer."""
+    text, (span,) = filled(writer.pick(wordings.BY_GARMENT), noun=noun, bare_item=bare(trait.words))
+    wearers = phrase_of("by garment", *(owner for owner, _ in trait.owners), any_one=True)
+    return Caption(0, text, (wearers._replace(span=span),))
+
+
+def with_another(noun: str, alike: Sequence[Thing], traits: Sequence[Trait], writer: Writer) -> Caption:
+    """Any two, so that the words say nothing but that they are not the same one."""
+    template = f"{writer.pick(wordings.MEETS)} [{writer.pick(wordings.ANOTHER)}]"
+    if traits and writer.chance.random() < 0.4:
+        trait = writer.chance.choice(traits)
+        first, item = writer.chance.choice(trait.owners)
+        second = writer.chance.choice([one for one in alike if one is not first])
+        phrases = [phrase_of("described", first), phrase_of("belonging", item), phrase_of("another", second)]
+        words = writer.description(trait.relation, trait.words)
+        return writer.caption(f"[{{a_noun}}] {{link}} [{{item}}] {template}", phrases, **noun_forms(noun), **words)
+    phrases = [phrase_of("another", one) for one in writer.chance.sample(alike, 2)]
+    return writer.caption(f"[{{a_noun}}] {template}", phrases, **noun_forms(noun))
+
+
+def whole_descriptions(photo: Photo, writer: Writer) -> Iterator[Caption]:
+    """The photo's own "[a man] in [a hat]" as one phrase, which means the man."""
+    for caption in photo.captions:
+        for owner, item in itertools.pairwise(caption.phrases):
+            if owner.boxes and caption.text[owner.span[1] : item.span[0]].strip() in OWNING:
+                whole = Phrase((0, 0), owner.boxes, ("whole description",))
+                yield writer.caption("[{words}]", [whole], words=caption.text[owner.span[0] : item.span[1]])

@@ -1,0 +1,87 @@
+"""Text as people type it to a detector, with its phrases marked, for training the chunker."""
+
+import random
+from collections.abc import Sequence
+
+from grounding.data.synthetic import wordings
+from grounding.data.synthetic.wordings import HELD_OUT, Writer, bare, filled
+from grounding.structures.records import Caption, Phrase
+from grounding.text.english import COLOURS, DETERMINERS, PEOPLE, last_word
+
+_REQUESTS = [
+    *wordings.REQUESTS[: wordings.REQUESTS.index(HELD_OUT)],
+    *("where are {}?", "where's {}", "which one is {}?", "is there {}?", "are there {} here?", "detect {}", "mark {}"),
+    *("find me {}", "give me {}", "could you find {}, please?", "draw a box around {}", "highlight {}", "look for {}"),
+    *("what is {} doing?", "I want {}", "show {}", "tell me where {} is", "segment {}", "how many {} are there?"),
+    *(
+        "do you see {}",
+        "select {}",
+        "search for {}.",
+        "identify {}",
+        "please show us {}",
+        "count {}",
+        "help me find {}",
+    ),
+    *("where can I find {}?", "point out {}", "box {} for me", "what color is {}?", "is {} visible?", "circle {}"),
+    *("I need {}", "I am trying to find {}", "I'm after {}", "we are searching for {}", "I would like to see {}"),
+]
+_PLACES = [*wordings.SINGLING_OUT, *wordings.SIDES * 4, "middle"]
+_SEPARATORS = (", ", ", ", " . ", ". ", "; ", ",", " | ", " and ", " or ")
+
+
+def typed_captions(real: Sequence[Caption], count: int) -> list[Caption]:
+    """Questions, commands, lists, bare nouns, places and descriptions, made of the phrases of `real` captions."""
+    chance = random.Random(0)
+    writer = Writer(chance, held_out=False)
+    phrases = sorted(
+        {caption.words_of(one).lower() for caption in real for one in caption.phrases if "notvisual" not in one.types}
+    )
+    nouns = sorted({last_word(phrase) for phrase in phrases if phrase.split()[0] in DETERMINERS} - DETERMINERS)
+
+    def thing() -> str:
+        phrase = chance.choice(phrases)
+        return chance.choice([phrase, phrase, bare(phrase), f"the {chance.choice(nouns)}", chance.choice(nouns)])
+
+    def subject() -> str:
+        noun = chance.choice([chance.choice(sorted(PEOPLE)), "{x}"])
+        return chance.choice([f"the {noun}", f"the {noun}", noun, "{a}"])
+
+    def placed() -> str:
+        adjectives, tails = wordings.SINGLING_OUT[chance.choice(_PLACES)]
+        ordinal, side = chance.choice(wordings.ORDINALS[chance.randint(1, 4)]), chance.choice(wordings.SIDES)
+        return chance.choice(
+            [
+                *[f"[{subject()}] {writer.pick(tails)}"] * 4,
+                f"[the {writer.pick(adjectives)} {{x}}]",
+                f"[{writer.pick(adjectives)} {{x}}]",
+                f"[{chance.choice(['the ', ''])}{ordinal} {{x}}] from {chance.choice(['the ', ''])}{side}",
+            ]
+        )
+
+    def described() -> str:
+        relation = chance.choice(sorted(wordings.LINKS))
+        link = writer.pick(wordings.LINKS[relation][chance.random() < 0.7])
+        item = chance.choice(COLOURS) if relation == "looks" else "{y}" if link.endswith(" no") else "{b}"
+        return f"[{subject()}] {link} [{item}]"
+
+    def listed(names: str, separator: str) -> str:
+        return separator.join(f"[{{{name}}}]" for name in names[: chance.randint(2, len(names))])
+
+    forms = [
+        *[
+            lambda: chance.choice(_REQUESTS).replace(
+                "{}", chance.choice(["[{a}]", "[{a}]", "[{a}] and [{b}]", placed(), described()])
+            )
+        ]
+        * 4,
+        *[placed, described] * 2,
+        lambda: chance.choice(["[{a}]", "[{x}]"]),
+        lambda: listed(chance.choice(["abc", "xyzw"]), chance.choice(_SEPARATORS)) + chance.choice(["", "", " ."]),
+        lambda: chance.choice(["[{x}] [{y}] [{z}]", "[{x}] [{y}] [{z}] [{w}]"]),
+    ]
+    captions = []
+    for _ in range(count if nouns else 0):
+        words = {name: thing() for name in "abc"} | {name: chance.choice(nouns) for name in "xyzw"}
+        text, spans = filled(chance.choice(forms)(), **words)
+        captions.append(Caption(0, text, tuple(map(Phrase, spans))))
+    return captions

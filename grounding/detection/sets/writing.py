@@ -1,0 +1,113 @@
+"""The text of COCO, YOLO and VOC files. It is made photo by photo, so memory stays flat."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+import yaml
+from PIL import ExifTags, Image
+
+from grounding.detection.records import Annotation
+from grounding.io.images import image_bytes, read_image
+
+
+class WrittenBox(NamedTuple):
+    annotation: Annotation
+    score: float = 1.0
+    phrase: str = ""
+
+
+class WrittenPhoto(NamedTuple):
+    """`name` is its path in the label files, and `number` any lasting id."""
+
+    name: str
+    size: tuple[int, int]
+    boxes: Sequence[WrittenBox]
+    number: int | None = None
+    split: str | None = None
+
+
+def coco_text(photos: Callable[[], Iterable[WrittenPhoto]], ids: Mapping[str, int]) -> Iterator[str]:
+    def listed(records: Iterable[dict[str, Any]]) -> Iterator[str]:
+        return (", " * bool(index) + json.dumps(record) for index, record in enumerate(records))
+
+    boxes = ((photo.number or image, box) for image, photo in enumerate(photos(), 1) for box in photo.boxes)
+    yield '{"info": {}, "licenses": [], "images": ['
+    yield from listed(
+        {"id": photo.number or image, "file_name": photo.name, "width": photo.size[0], "height": photo.size[1]}
+        | ({"split": photo.split} if photo.split else {})
+        for image, photo in enumerate(photos(), 1)
+    )
+    yield '], "annotations": ['
+    yield from listed(_coco_record(number, image, box, ids) for number, (image, box) in enumerate(boxes, 1))
+    yield '], "categories": ['
+    yield from listed({"id": number, "name": name, "supercategory": ""} for name, number in ids.items())
+    yield "]}\n"
+
+
+def _coco_record(number: int, image: int, written: WrittenBox, ids: Mapping[str, int]) -> dict[str, Any]:
+    label, (left, top, right, bottom), ignored, _, is_crowd = written.annotation
+    box = [round(value, 6) for value in (left, top, right - left, bottom - top)]
+    return (
+        {"id": number, "image_id": image, "category_id": ids[label], "bbox": box, "area": round(box[2] * box[3], 2)}
+        | {"iscrowd": int(is_crowd), "segmentation": [], "score": written.score, "phrase": written.phrase or label}
+        | ({"ignore": 1} if ignored and not is_crowd else {})
+    )
+
+
+def yolo_label_file(image: str) -> str:
+    """For a path that has an `images` folder in it."""
+    before, _, after = f"/{image}".rpartition("/images/")
+    return str(PurePosixPath(f"{before}/labels/{after}"[1:]).with_suffix(".txt"))
+
+
+def yolo_rows(photo: WrittenPhoto, numbers: Mapping[str, int]) -> str:
+    """YOLO cannot mark a region as ignored, so those are left out."""
+    rows = []
+    for label, (left, top, right, bottom), *_ in (one.annotation for one in photo.boxes if not one.annotation.ignored):
+        box = ((left + right) / 2, (top + bottom) / 2, right - left, bottom - top)
+        fractions = (f"{value / side:.6f}" for value, side in zip(box, photo.size * 2, strict=True))
+        rows.append(f"{numbers[label]} {' '.join(fractions)}\n")
+    return "".join(rows)
+
+
+def yolo_description(splits: Mapping[str, str], numbers: Mapping[str, int]) -> dict[str, str]:
+    """The lists of photos and of classes, by file name. `splits` has each photo's, by its path in the folder."""
+    by_number = {number: name for name, number in numbers.items()}
+    names = [by_number.get(number, f"unused_{number}") for number in range(max(by_number, default=-1) + 1)]
+    # Ultralytics wants a val, if only an empty one.
+    lists = {split: f"{split}.txt" for split in ("train", "val", *{"test"}.intersection(splits.values()))}
+    files = {
+        file: "".join(f"./{one}\n" for one, own in splits.items() if own == split) for split, file in lists.items()
+    }
+    classes = "".join(" ".join(name.splitlines()) + "\n" for name in names)
+    return {"classes.txt": classes, **files, "data.yaml": yaml.safe_dump(lists | {"names": names}, sort_keys=False)}
+
+
+def voc_text(photo: WrittenPhoto) -> bytes:
+    """VOC has no crowds, so those are marked difficult."""
+
+    def add(parent: Element, **fields: object) -> Element:
+        for tag, value in fields.items():
+            SubElement(parent, tag).text = f"{value:.10g}" if isinstance(value, float) else str(value)
+        return parent
+
+    root = add(Element("annotation"), filename=PurePosixPath(photo.name).name)
+    add(SubElement(root, "size"), width=photo.size[0], height=photo.size[1], depth=3)
+    for label, (left, top, right, bottom), ignored, *_ in (one.annotation for one in photo.boxes):
+        item = add(SubElement(root, "object"), name=label, difficult=int(ignored))
+        add(SubElement(item, "bndbox"), xmin=left, ymin=top, xmax=right, ymax=bottom)
+    indent(root)
+    return tostring(root, "utf-8") + b"\n"
+
+
+def upright_copy(source: Path) -> tuple[str, bytes]:
+    """Its suffix and content. Trainers disagree about EXIF tags and rare formats, so such a photo is saved as shown."""
+    with Image.open(source) as image:
+        suffix = {"JPEG": ".jpg", "PNG": ".png"}.get(str(image.format))
+        plain = image.mode in ("RGB", "L") and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+    return (
+        (suffix, source.read_bytes()) if suffix and plain else (".png", image_bytes(read_image(source), Path(".a.png")))
+    )

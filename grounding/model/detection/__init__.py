@@ -1,1 +1,0 @@
-"""Labels: a score for each region and class, with no chain."""

@@ -1,0 +1,90 @@
+"""Negation and description: what a phrase does for the one before it. Both are learnt from synthetic captions."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from grounding.model.grounder import Vectors
+from grounding.model.standardised import StandardisedLinear
+from grounding.structures.batch import Batch, Gold, Scores
+
+# A negation whose logit lies within this of 0 may have been misread.
+_SURE = 1.0
+
+
+class Roles(NamedTuple):
+    """[P] logits each, of a phrase and the one before it.
+
+    Attributes:
+        links: that the photo shows the two together, beyond what it shows of each.
+        describes, denied: of the flags of `Phrase` that have these names.
+    """
+
+    links: Tensor
+    describes: Tensor
+    denied: Tensor
+
+    def loss_terms(self, batch: Batch, gold: Gold, regression_weight: float, beta: float) -> dict[str, Tensor]:
+        """None here: a negated phrase has no box, so `role_loss` is taken over the chain with the null label."""
+        return {}
+
+
+def mean_fit(emissions: Tensor, transitions: Tensor, edges: Tensor) -> Tensor:
+    """[E] log of the mean of exp τ, over pairs that are drawn by ε alone."""
+    places = emissions.log_softmax(1)
+    return (places[edges, :, None] + transitions + places[edges + 1, None]).flatten(1).logsumexp(1)
+
+
+class RoleHead(nn.Module):
+    def __init__(self, text_size: int, width: int) -> None:
+        super().__init__()
+        # One linear test of each word piece, which carries over best to wordings that were never seen.
+        self.denies = StandardisedLinear(text_size, 1)
+        self.pair = nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, 3))
+        nn.init.zeros_(self.denies.weight)
+        nn.init.constant_(self.denies.bias, -4)
+
+    def forward(self, scores: Scores, batch: Batch, vectors: Vectors) -> Scores:
+        states, phrases, _ = vectors
+        edges, mask = batch.edges(), batch.candidates.mask
+        describes, level, slope = self.pair(torch.cat([phrases[edges], phrases[edges + 1]], 1)).float().unbind(1)
+        links = describes.new_zeros(len(phrases))
+        if (transitions := scores.transitions) is not None:
+            real = mask[edges, :, None] & mask[edges + 1, None]
+            best = transitions.masked_fill(~real, -torch.inf).flatten(1).amax(1)
+            # How far the likely boxes fall short of the best fit that any pair has.
+            shortfall = mean_fit(scores.emissions, transitions, edges) - best
+            links = links.index_copy(0, edges + 1, level + slope * shortfall)
+        describes = describes.new_full((len(phrases),), -torch.inf).index_copy(0, edges + 1, describes)
+        return scores.with_extra("roles", Roles(links, describes, self._denied(states, batch)))
+
+    def _denied(self, states: Tensor, batch: Batch) -> Tensor:
+        """A phrase answers for the pieces from the previous one's end to its own.
+
+        The first answers for all the rest. So its logit tells of a negation that no edge of the chain can carry.
+        """
+        pieces, ends = torch.arange(len(states), device=states.device), batch.text.spans[:, 1]
+        captions, follows = torch.repeat_interleave(batch.text.counts), batch.follows()
+        own = (pieces >= ends.roll(1)[:, None]) & (pieces < ends[:, None]) & follows[:, None]
+        own |= (captions == batch.captions[:, None]) & ~own.any(0) & ~follows[:, None]
+        # A phrase within the previous one has no piece of its own, so the floor keeps its logit finite.
+        return self.denies(states).float().T.where(own, -30).logsumexp(1)
+
+
+def role_loss(batch: Batch, roles: Roles, describes: Tensor, denied: Tensor) -> Tensor:
+    logits = torch.cat([roles.describes[batch.follows()], roles.denied])
+    truth = torch.cat([describes[batch.follows()], denied]).float()
+    return functional.binary_cross_entropy_with_logits(logits, truth, reduction="sum") / len(denied)
+
+
+def decided_roles(batch: Batch, scores: Scores) -> tuple[Tensor, Tensor, Tensor]:
+    """[P] each: whether a phrase describes the one before it, is negated, and has a negation that is in doubt."""
+    roles, later = scores.extras["roles"], batch.follows()
+    denied = (roles.denied > 0) & later
+    # A negation binds to its two neighbours only, so one that is not the last of just two phrases may bind wrongly.
+    is_plain = (batch.positions() == 1) & (torch.bincount(batch.captions)[batch.captions] == 2)
+    is_plain &= scores.transitions is not None
+    in_doubt = (roles.denied > -_SURE * later) & ~(is_plain & (roles.denied > _SURE))
+    return batch.parts | denied | (roles.describes > 0), denied, in_doubt

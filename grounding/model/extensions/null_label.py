@@ -1,0 +1,159 @@
+"""Absence inside the CRF. Each phrase has one more label, the last: the null label, for "not in the photo".
+
+A phrase is present with one less the marginal of that label. "Without a hat" conditions on it, and a description holds
+with the joint probability of its parts. All three are exact inference in one chain.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from grounding.model.chains import Chains
+from grounding.model.extensions.negation import decided_roles, mean_fit, role_loss
+from grounding.model.extensions.presence import presence_head, presence_logits, presence_loss
+from grounding.model.pins import ABSENT, FREE, Conditioned, pinned
+from grounding.structures.batch import Batch, LabelledBatch, Scores
+
+# The log odds, before the photo is seen, that what a caption negates is indeed not there.
+_NEGATION_IS_TRUE = 1.5
+
+
+def with_null_label(batch: Batch, scores: Scores, presence: Tensor, denied: Tensor) -> Scores:
+    """ε and τ over K + 1 labels, from [P] `presence` logits and [P] flags.
+
+    The network's ε and τ say where, and their levels mean nothing. So ε is normalised and shares out the presence. τ is
+    measured from its mean, and is 0 to and from the null label. An edge then says whether only through its `links`.
+    """
+    somewhere, null = (functional.logsigmoid(sign * presence)[:, None] for sign in (1, -1))
+    emissions = torch.cat([scores.emissions.log_softmax(1) + somewhere, null], 1)
+    if scores.transitions is None:
+        return Scores(emissions)
+    edges = batch.edges()
+    links = scores.extras["roles"].links[edges + 1] if "roles" in scores.extras else 0
+    level = mean_fit(scores.emissions, scores.transitions, edges) - links
+    transitions = functional.pad(scores.transitions - level[:, None, None], (0, 1, 0, 1))
+
+    # A negation's edge is made p(next | previous). Given null, each previous box then pays for what it does have.
+    negations = denied[edges + 1].nonzero()[:, 0]
+    pairs = transitions[negations]
+    pairs = pairs - (pairs + emissions[edges[negations] + 1, None]).logsumexp(2, keepdim=True)
+    untrue = functional.pad(torch.full_like(pairs[:, :-1, :-1], _NEGATION_IS_TRUE), (0, 1, 0, 1))
+    return Scores(emissions, transitions.index_copy(0, negations, pairs - untrue))
+
+
+def allowed(gone: Tensor, labels: int) -> Tensor:
+    """[P, labels]: null for the phrases that are `gone`, and every other label for the rest."""
+    return (torch.arange(labels, device=gone.device) == labels - 1) == gone[:, None]
+
+
+def given(batch: Batch, scores: Scores, whole: Scores, gone: Tensor) -> Scores:
+    """The network's `scores`, given which phrases are null in the `whole` chain. Those then move no other."""
+    if scores.transitions is None or whole.transitions is None:
+        return scores
+    edges = batch.edges()
+    transitions = scores.transitions.where(~gone[edges + 1, None, None], whole.transitions[:, :-1, -1:])
+    return scores._replace(transitions=transitions.masked_fill(gone[edges, None, None], 0))
+
+
+def less_the_gone(batch: Batch, scores: Scores, gone: Tensor) -> Scores:
+    """The scores of `given`, as a chain of the other phrases alone, with the same distribution over their boxes."""
+    rows, edges = (~gone).nonzero()[:, 0], batch.edges()
+    emissions, transitions = scores.emissions, scores.transitions
+    if transitions is not None:
+        emissions = emissions.index_add(0, edges, transitions[:, :, 0] * gone[edges + 1, None])
+        starts = rows[:-1][batch.captions[rows[:-1]] == batch.captions[rows[1:]]]
+        transitions = transitions[torch.searchsorted(edges, starts)] * ~gone[starts + 1, None, None]
+    extras = {
+        name: extra._make(None if part is None else part[rows] for part in extra)
+        for name, extra in scores.extras.items()
+    }
+    return Scores(emissions[rows], transitions, None if scores.offsets is None else scores.offsets[rows], extras)
+
+
+def null_label_loss(batch: Batch, whole: Scores, gone: Tensor) -> Tensor:
+    """-log p(just these phrases are null), for each phrase. With the KL of the rest, it is the whole chain's KL."""
+    known = whole._replace(emissions=whole.emissions.masked_fill(~allowed(gone, whole.emissions.shape[1]), -torch.inf))
+    free, bound = (Chains(batch, scores).crf.log_partition().sum() for scores in (whole, known))
+    return (free - bound) / len(gone)
+
+
+def holds(chains: Chains, describes: Tensor, denied: Tensor) -> Tensor:
+    """[P] probability that a phrase is somewhere, and that each phrase that goes on to describe it is as it says."""
+    marginals = chains.crf.marginals()
+    as_said, describes = chains.pad(allowed(denied, marginals.shape[2])), chains.pad(describes)
+    # For each label of a phrase, the probability that the descriptions after it hold.
+    rest = torch.ones_like(marginals)
+    if describes.any():
+        steps = chains.crf.pair_marginals() / marginals[:, :-1, :, None].clamp_min(1e-30)
+        for place in reversed(range(1, marginals.shape[1])):
+            onwards = (steps[:, place - 1] * (as_said[:, place] * rest[:, place])[:, None]).sum(2)
+            rest[:, place - 1] = onwards.where(describes[:, place, None], 1)
+    somewhere = chains.pack(marginals * rest)[:, :-1].sum(1)
+    return (somewhere / chains.pack(marginals).sum(1)).clamp(0, 1)
+
+
+def conditioned(network: object, batch: Batch, scores: Scores, pins: Tensor | None, absent_below: float) -> Conditioned:
+    """The decoding step. Phrases that are less likely than `absent_below` to be there are taken to be null."""
+    presence, nothing = presence_logits(network, batch), torch.zeros_like(batch.parts)
+    describes, denied, in_doubt = (
+        decided_roles(batch, scores) if "roles" in scores.extras else (batch.parts, nothing, nothing)
+    )
+    if pins is None:
+        whole = with_null_label(batch, scores, presence, denied)
+    else:
+        # A pin on "a hat" in "the man without a hat" says which hat he lacks, and not that he has one.
+        lacked, null = denied & (pins >= 0), scores.emissions.shape[1]
+        whole = with_null_label(batch, pinned(scores, pins.where(lacked, FREE)), presence, denied)
+        whole = pinned(whole, pins.masked_fill(pins == ABSENT, null).masked_fill(lacked, FREE))
+        scores = pinned(scores, pins)
+    chains = Chains(batch, whole)
+    present = holds(chains, describes, denied).masked_fill(nothing if pins is None else pins >= 0, 1)
+    places = chains.pack(chains.crf.marginals())[:, :-1]
+    somewhere = places.sum(1)
+    gone = (somewhere < absent_below) | (somewhere == 0) | denied
+    scores = given(batch, scores, whole, gone)
+    # A null phrase gets the box that it would have if it were there.
+    emissions = places.log().where((gone & (somewhere > 0))[:, None], scores.emissions)
+    return Conditioned(scores, scores._replace(emissions=emissions), present, in_doubt)
+
+
+class NullLabelTraining(NamedTuple):
+    """The loss terms that teach absence.
+
+    Attributes:
+        in_chain: whether absent phrases stay in their chains. The loss proper still sees only those that have a box.
+        sees_absence: whether the data has absent phrases. A batch with none would then tip the balance of presence.
+        learns_roles: whether to train what tells a negation or a description. Only synthetic captions mark those.
+    """
+
+    in_chain: bool
+    sees_absence: bool
+    learns_roles: bool
+
+    def __call__(self, network: nn.Module, item: LabelledBatch) -> tuple[Scores | None, dict[str, Tensor]]:
+        """The scores of the phrases that some candidate hits, given which others are absent; and the terms."""
+        captions, is_hit, (absent, describes, _) = item.batch.captions, item.is_hit, item.facts
+        presence = presence_logits(network, item.batch)
+        rows = (is_hit | (absent & torch.isin(captions, captions[is_hit]) & self.in_chain)).nonzero()[:, 0]
+        scores, terms = (
+            self._of_chains(network, item.select(rows), presence.detach()[rows]) if len(rows) else (None, {})
+        )
+        # A thing that one person lacks may well be elsewhere in the photo.
+        known = ~(absent & describes)
+        if presence_head(network) and (absent[known].any() or not self.sees_absence):
+            terms["presence"] = presence_loss(presence[known], absent[known])
+        return scores, terms
+
+    def _of_chains(self, network: nn.Module, item: LabelledBatch, presence: Tensor) -> tuple[Scores, dict[str, Tensor]]:
+        batch, (absent, describes, denied) = item.batch, item.facts
+        scores = network(batch)
+        if "roles" not in scores.extras and not absent.any():
+            return scores, {}
+        # A model that cannot doubt would find an absent phrase infinitely surprising.
+        whole = with_null_label(batch, scores, presence.clamp(-20, 20), denied)
+        terms = {"nowhere": null_label_loss(batch, whole, absent)}
+        if "roles" in scores.extras and self.learns_roles:
+            terms["roles"] = role_loss(batch, scores.extras["roles"], describes, denied)
+        return less_the_gone(batch, given(batch, scores, whole, absent), absent), terms

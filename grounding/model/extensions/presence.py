@@ -1,0 +1,71 @@
+"""The ε of the null label: whether the photo shows a phrase at all, by its own words alone. The chain adds the rest."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from grounding.model.standardised import StandardisedLinear
+from grounding.regions.cues import BEST_LOGIT
+from grounding.structures.batch import Batch, Candidates, InputSizes
+from grounding.structures.boxes import BOX_FEATURES, box_features
+from grounding.text.spans import span_means
+
+_WIDTH = 64
+# A logistic fit to OWL-ViT's best logit, on present and absent phrases of the Flickr30k training images.
+_FITTED = (-3.7, 1.6)
+# Where the head starts from. Its weights are a correction to this, so it cannot change.
+_START = (-2.6, 1.1)
+
+
+def detector_presence(candidates: Candidates, line: tuple[float, float] = _FITTED) -> Tensor:
+    """[P] logits from the detector alone. `line` is its logit at even odds, and the slope."""
+    even, slope = line
+    return slope * (candidates.cues[:, 0, BEST_LOGIT] - even)
+
+
+def presence_head(network: object) -> Callable[[Batch], Tensor] | None:
+    """Any network may have a `presence`, which gives [P] logits that the photo shows each phrase of a batch."""
+    # A protocol cannot see a submodule, which `nn.Module` keeps outside its attributes.
+    return getattr(network, "presence", None)
+
+
+def presence_logits(network: object, batch: Batch) -> Tensor:
+    """[P], from the network's head or else from the detector. With neither, there is no reason to doubt."""
+    if head := presence_head(network):
+        return head(batch)
+    if batch.candidates.cues.shape[2]:
+        return detector_presence(batch.candidates)
+    return batch.candidates.boxes.new_full((len(batch.captions),), torch.inf)
+
+
+class PresenceHead(nn.Module):
+    """Corrects the detector's verdict, from the words and from the best that any candidate shows."""
+
+    def __init__(self, sizes: InputSizes, dropout: float) -> None:
+        super().__init__()
+        self.words = StandardisedLinear(sizes.queries or sizes.text, 2 * _WIDTH)
+        self.regions = StandardisedLinear(sizes.features, _WIDTH)
+        self.cues = StandardisedLinear(sizes.cues + BOX_FEATURES, _WIDTH)
+        self.dropout = nn.Dropout(dropout)
+        self.score = nn.Sequential(nn.Linear(2 * _WIDTH, _WIDTH), nn.GELU(), nn.Linear(_WIDTH, 1))
+
+    def forward(self, batch: Batch) -> Tensor:
+        candidates = batch.candidates
+        detected = candidates.queries.shape[1] > 0
+        words = candidates.queries if detected else span_means(batch.text.states, batch.text.spans)
+        gate, bias = self.dropout(self.words(words))[:, None].chunk(2, 2)
+        regions = nn.functional.embedding(candidates.members[:, :, 0], self.dropout(self.regions(batch.features)))
+        cues = self.cues(torch.cat([candidates.cues, box_features(candidates.boxes)], 2))
+        shown = (regions * gate + cues + bias).relu() * candidates.mask[:, :, None]
+        pooled = torch.cat([shown.amax(1), shown.sum(1) / candidates.mask.sum(1, keepdim=True)], 1)
+        return self.score(pooled)[:, 0].float() + (detector_presence(candidates, _START) if detected else 0)
+
+
+def presence_loss(logits: Tensor, absent: Tensor) -> Tensor:
+    """Present and absent phrases weigh the same, however many of each there are, so 0.5 means even evidence."""
+    # With nothing absent to hold it back, a phrase is raised until it is present and no further.
+    logits = logits if absent.any() else logits.clamp_max(1)
+    errors = nn.functional.binary_cross_entropy_with_logits(logits, (~absent).float(), reduction="none")
+    present_mean, absent_mean = ((errors * own).sum() / own.sum().clamp_min(1) for own in (~absent, absent))
+    return (present_mean + absent_mean) / 2

@@ -1,0 +1,222 @@
+"""The rules of English: word lists, what a phrase is about, and plurals."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+_WORD = re.compile(r"\w[\w-]*")
+
+DETERMINERS = frozenset("a an the this these those his her its their my your our some another every each all".split())
+NUMERALS = frozenset("one two three four five six seven eight nine ten several many".split())
+_OPENS_DESCRIPTION = frozenset(
+    """in on at with without near nearest behind under underneath beneath beside next by above below over between from
+    inside outside to towards toward against atop around that who whose which dressed closest farthest furthest
+    wearing holding carrying seated""".split()
+)
+_NOUNS_IN_ING = frozenset(
+    """building ring string king swing thing something clothing railing painting ceiling wedding earring awning wing
+    sibling spring sling duckling dumpling drawing opening clearing crossing lighting gathering landing""".split()
+)
+# In "a group of people" the head follows "of"; in "the side of a road" it comes before.
+_AMOUNTS = frozenset(
+    """group groups pair pairs couple bunch crowd set lot lots number piece pieces kind type sort pack herd flock row
+    line pile stack team trio all both each some one two three four five several many""".split()
+)
+
+# These say where something is. Flickr30k Entities marks them as phrases, and so the chunker does.
+_PLACE = re.compile(
+    r"(the |his |her |my )?((far|very|top|bottom|upper|lower)[ -])?"
+    r"((left|right)([ -]hand)?( side| edge| half| corner)?|middle|center|centre|foreground|background|distance)"
+    r"|(the|this) (picture|photo|image|frame)",
+    re.IGNORECASE,
+)
+_BEFORE_A_PLACE = frozenset("on in at to of from toward towards into".split())
+# Beginning so, a phrase tells nobody apart.
+VAGUE = ("his", "her", "its", "their", "something", "other", "another")
+OWNING = ("in", "with", "wearing", "holding", "carrying", "dressed in", "on", "riding")
+_EVERY = frozenset("every each all".split())
+_SUPERLATIVE = re.compile(r"\w*most|(larg|bigg|small|tall|short|near|clos|f[au]rth|high|low|old|young)est")
+_NEGATION = re.compile(r"\b(no(?!\.)|not|non|without|w/o|sans|lacking|missing|\w+n['’]t)\b", re.IGNORECASE)
+CONJUNCTION = "(?:and|or|&)"
+REQUEST = re.compile(r"(?:find|detect) +(?=\w)", re.IGNORECASE)
+# A sentence in which the name of any thing can stand.
+NAMING = "the {} is here ."
+# A full stop after one of these ends no sentence.
+TITLES = ("St", "Mr", "Dr", "Mrs", "Ms", "Mt")
+
+PEOPLE = frozenset(
+    """person man woman boy girl child kid guy lady baby toddler adult teenager teen player worker male female
+    gentleman youth infant student rider skier surfer snowboarder skateboarder cyclist biker runner dancer musician
+    singer climber hiker swimmer athlete soldier officer someone mother father friend performer""".split()
+)
+CROWDS = frozenset("people crowd group audience spectators team family couple band others bunch pair".split())
+WORN = frozenset(
+    """shirt t-shirt jacket coat dress hat cap helmet pants jeans shorts skirt sweater sweatshirt hoodie top vest suit
+    uniform jersey outfit scarf glasses sunglasses goggles swimsuit bikini trunks costume robe apron tie blouse clothes
+    clothing shoes boots gloves wetsuit collar harness backpack headband mask""".split()
+)
+BODY_PARTS = frozenset(
+    """hair hand arm leg foot face head mouth eye tongue nose ear finger beard back shoulder knee paw tail tooth
+    lap""".split()
+)
+# Captions leave these out far more often than photos do, so silence does not show that they are absent.
+TAKEN_FOR_GRANTED = BODY_PARTS | frozenset(
+    "shirt pant shoe clothe clothing outfit top ground sky air floor wall background something one other".split()
+)
+COLOURS = ("black", "grey", "white", "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "tan")
+NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six"}
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
+def last_word(phrase: str) -> str:
+    """The head of nearly every noun phrase that holds no description."""
+    words = words_of(phrase)
+    return words[-1] if words else phrase
+
+
+def colours_in(text: str) -> set[str]:
+    return set(COLOURS).intersection(re.findall(r"\w+", text.lower().replace("gray", "grey")))
+
+
+def is_link(word: str) -> bool:
+    """Whether it leads from a thing to what is said of it, as "in" and "wearing" do."""
+    return word in _OPENS_DESCRIPTION
+
+
+def is_place(phrase: str, before: str) -> bool:
+    """Whether it only says where something is, as "the left" does after "on"."""
+    return bool(_PLACE.fullmatch(phrase)) and last_word(before) in _BEFORE_A_PLACE
+
+
+def is_participle(word: str) -> bool:
+    return word.endswith("ing") and word not in _NOUNS_IN_ING
+
+
+def split_description(phrase: str) -> tuple[str, str]:
+    """The thing itself, and what is said of it afterwards.
+
+    >>> split_description("a boy in a striped shirt")
+    ('a boy', 'a striped shirt')
+    >>> split_description("a running dog")
+    ('a running dog', '')
+    """
+    found = list(_WORD.finditer(phrase))
+    words = [match[0].lower() for match in found]
+
+    def links(index: int) -> bool:
+        leads_on = index + 1 < len(words) and (
+            words[index + 1] in DETERMINERS or words[index + 1] in _OPENS_DESCRIPTION
+        )
+        return words[index] in _OPENS_DESCRIPTION or (is_participle(words[index]) and leads_on)
+
+    for start in range(1, len(words) - 1):
+        if words[start - 1] not in DETERMINERS and links(start):
+            rest = next((index for index in range(start, len(words)) if not links(index)), start)
+            return phrase[: found[start - 1].end()], phrase[found[rest].start() :]
+    return phrase, ""
+
+
+def head_word(phrase: str) -> str:
+    """The noun that a phrase is about, in lower case.
+
+    >>> [head_word(phrase) for phrase in ("his brown dog", "a boy in a hat", "a group of men", "the side of a road")]
+    ['dog', 'boy', 'men', 'side']
+    """
+    thing = split_description(phrase)[0]
+    words = words_of(thing)
+    for index in range(1, len(words)):
+        if words[index] == "of" and words[index - 1] not in _AMOUNTS:
+            return words[index - 1]
+    return last_word(thing)
+
+
+def commonest_last_words(phrases: Iterable[str]) -> list[str]:
+    counts: Counter[str] = Counter()
+    for phrase, times in Counter(phrases).items():
+        counts[last_word(phrase)] += times
+    return sorted(counts, key=lambda word: (-counts[word], word))
+
+
+@functools.cache
+def _inflect() -> Any:
+    # Imported late, since it takes two seconds.
+    import inflect
+
+    return inflect.engine()
+
+
+@functools.lru_cache(2**16)
+def singular(noun: str) -> str:
+    """The library takes "bus" for a plural, as it does any word that ends so.
+
+    >>> list(map(singular, ("knives", "men", "bus", "dress")))
+    ['knife', 'man', 'bus', 'dress']
+    """
+    return noun if len(noun) < 3 or noun.endswith("us") else _inflect().singular_noun(noun) or noun
+
+
+@functools.lru_cache(2**16)
+def plural(noun: str) -> str:
+    """Of a noun that may be plural already.
+
+    >>> list(map(plural, ("knife", "sheep", "wine glass", "skis")))
+    ['knives', 'sheep', 'wine glasses', 'skis']
+    """
+    return noun if singular(noun) != noun else _inflect().plural_noun(noun)
+
+
+def with_article(noun: str) -> str:
+    """The common case spares a prediction the library's import.
+
+    >>> list(map(with_article, ("apple", "unicorn", "hour", "RBC", "dog")))
+    ['an apple', 'a unicorn', 'an hour', 'an RBC', 'a dog']
+    """
+    return f"a {noun}" if re.match("(?i:[bcdfgjklmnpqrstvwz])[a-z]", noun) else _inflect().a(noun)
+
+
+def names_a_class(phrase: str) -> bool:
+    """Whether a phrase that stands alone means every object of a kind, and does not pick some out.
+
+    >>> [names_a_class(one) for one in ("dog", "every red ball", "top hat", "left hand", "older man")]
+    [True, True, True, True, True]
+    >>> [names_a_class(one) for one in ("a dog", "left dog", "tallest child", "dog on a mat")]
+    [False, False, False, False]
+    """
+    *before, noun = words_of(phrase) or [""]
+    picks = noun not in BODY_PARTS and any(_PLACE.fullmatch(word) or _SUPERLATIVE.fullmatch(word) for word in before)
+    opens = before[:1] and before[0] in (DETERMINERS | NUMERALS) - _EVERY
+    return not (picks or opens or split_description(phrase)[1])
+
+
+def split_negation(name: str) -> tuple[str, str]:
+    """What a class's name affirms, and what it negates. In a sentence, the model learns that instead.
+
+    >>> split_negation("person not wearing a hat"), split_negation("no zebra"), split_negation("knot")
+    (('person', 'a hat'), ('', 'zebra'), ('knot', ''))
+    """
+    if not (match := _NEGATION.search(name)):
+        return name, ""
+    before, after = name[: match.start()].split(), name[match.end() :].split()
+    while before and (is_link(before[-1].lower()) or before[-1].lower() in ("is", "has")):
+        before.pop()
+    while len(after) > 1 and is_link(after[0].lower()):
+        after.pop(0)
+    # In "mask no", the negation comes last.
+    return (" ".join(before), " ".join(after)) if after else ("", " ".join(before)) if before else (name, "")
+
+
+def asks_for_all(phrase: str) -> bool:
+    return phrase.partition(" ")[0].lower() in _EVERY
+
+
+def photo_of(label: str) -> str:
+    """The sentence that a detector knows a class best by."""
+    first, _, rest = label.partition(" ")
+    if rest and asks_for_all(label):
+        return photo_of(rest)
+    return f"a photo of {label}" if rest and first.lower() in DETERMINERS else f"a photo of {with_article(label)}"

@@ -1,0 +1,63 @@
+"""Telling a list of classes from a sentence with commas. The chunker's phrases are the evidence."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from grounding.structures.records import Span
+from grounding.text.english import (
+    CONJUNCTION,
+    DETERMINERS,
+    NAMING,
+    NUMERALS,
+    REQUEST,
+    TITLES,
+    split_description,
+    words_of,
+)
+
+FindPhrases = Callable[[Sequence[str]], list[list[Span]]]
+
+# A full stop after an initial or a title, or within a number, separates nothing.
+_NO_TITLE = "".join(rf"(?<!\b{title})" for title in ("[a-z]", *TITLES))
+_SEPARATOR = re.compile(
+    rf"^[\w ]+:|(?<!\S)\d+[.)]\s|[\n\r\t;|/、，；。•·]|(?<!\d),|,(?!\d{{3}})|{_NO_TITLE}\.(?!\d)", re.IGNORECASE
+)
+_CONJUNCTION = re.compile(rf"\s{CONJUNCTION}\s", re.IGNORECASE)
+# An item less its bullet, conjunction and quotes.
+_ITEM = re.compile(rf"""(?:[\s*\-–+"'“‘]|{CONJUNCTION}\s)*(.*?)[\s"'”’?!]*""", re.IGNORECASE | re.DOTALL)
+
+
+def stretches(text: str, more: Sequence[Span] = ()) -> list[Span]:
+    """What stands between the separators, and any `more` cuts."""
+    cuts = sorted([*(match.span() for match in _SEPARATOR.finditer(text)), *more])
+    starts, ends = [0, *(after for _, after in cuts)], [*(before for before, _ in cuts), len(text)]
+    matches = (_ITEM.fullmatch(text, *bounds) for bounds in zip(starts, ends, strict=True))
+    return [match.span(1) for match in matches if match and words_of(match[1])]
+
+
+def are_names(texts: Sequence[str], find: FindPhrases) -> list[bool]:
+    """Whether each is the name of one thing. The chunker knows sentences, so it is asked about the text inside one."""
+    bare = [text for text in texts if DETERMINERS.isdisjoint(words_of(text)[:1]) and not REQUEST.match(text)]
+    found = dict(zip(bare, find([NAMING.format(text) for text in bare]) if bare else (), strict=True))
+    return [(0, NAMING.index("{") + len(text)) in found.get(text, ()) for text in texts]
+
+
+def as_list(text: str, phrases: Sequence[Span], find: FindPhrases) -> list[Span]:
+    """The items of a list, or none for a sentence. `phrases` are the chunker's, in the whole text."""
+    if len(items := stretches(text)) < 2:
+        return []
+    # Prose leaves out the last comma, as in "dog, collar and ball".
+    cuts = [match.span() for match in _CONJUNCTION.finditer(text, *items[-1])]
+    if cuts and not any(start <= cuts[-1][0] < end for start, end in phrases):
+        items = stretches(text, cuts[-1:])
+    if request := REQUEST.match(text, *items[0]):
+        items[0] = request.end(), items[0][1]
+    if words_of(text[items[0][0] :])[0] in DETERMINERS | NUMERALS or re.fullmatch(r"[^.]*\w\.\s*", text):
+        # It begins or ends as a sentence does, so it is one unless it holds nothing but phrases.
+        return items if items == list(phrases) else []
+    things = [split_description(text[start:end])[0] for start, end in items]
+    long = [thing for thing in things if len(words_of(thing)) > 2]
+    are_whole = ((0, len(thing)) in found for thing, found in zip(long, find(long), strict=True))
+    sentences = list(map(max, are_whole, are_names(long, find))).count(False)
+    # Lines and semicolons are a surer sign of a list than commas, so there a few items may read as sentences.
+    return items if 2 * sentences < (1 if "," in text else len(items)) else []

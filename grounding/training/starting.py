@@ -1,0 +1,40 @@
+"""The network that a run starts from: a new one that has measured its inputs, or the one of a checkpoint."""
+
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+from grounding.model.extensions.presence import PresenceHead
+from grounding.model.standardised import calibrate
+from grounding.runs.checkpoint import ModelCard, take_weights
+from grounding.training.datamodule import GroundingDataModule
+
+
+def first_network(data: GroundingDataModule, prepare: Callable[[], None]) -> tuple[ModelCard, nn.Module]:
+    """`prepare` does the data's slow work."""
+    settings, start = data.settings, data.start
+    if start:
+        card = start.card._replace(settings=settings, presence=data.has_absent_phrases or start.card.presence)
+    else:
+        prepare()
+        card = ModelCard(settings, data.sizes, data.head_words, data.has_absent_phrases)
+    if train := data.listings.get("train"):
+        card = card._replace(
+            chain_labels=card.chain_labels or (settings.data.is_own and train.lone_phrases > 0),
+            whole_expressions=train.is_of_expressions,
+        )
+    torch.manual_seed(settings.seed)
+    network = card.build()
+    if start:
+        # Weights that do not fit must fail before the slow work.
+        take_weights(network, start.weights)
+        prepare()
+    if "train" in data.splits:
+        sample = data.sample()
+        for part in (network, *(part for part in network.modules() if isinstance(part, PresenceHead))):
+            calibrate(part, sample)
+    if start:
+        # Only the parts that are new keep what they have just measured.
+        take_weights(network, start.weights, quiet=True)
+    return card, network
