@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from grounding.model.ours.answering import answer
-
 from grounding.data.collating import collate
 from grounding.evaluation.recall import hits
+from grounding.model.decoding import answer
 from grounding.model.ranking import Ranking
 from grounding.prediction.pins import with_pins
 from grounding.runs.checkpoint import Checkpoint

@@ -17,7 +17,9 @@ from grounding.detection.stored_views import StoredViews
 from grounding.io.own_files import job_name, write_own
 from grounding.io.weight_files import weights_bytes
 from grounding.regions.owl import Owl
-from grounding.runs.settings import Regions, default_cache
+from grounding.runs.checkpoint import SHIPPED_GROUNDER, load_checkpoint
+from grounding.runs.parts import build_regions
+from grounding.runs.settings import default_cache
 from grounding.structures.boxes import in_pixels
 
 # Boxes below this logit are all but never right.
@@ -71,7 +73,7 @@ def main() -> None:
     parser.add_argument("root", type=Path, help="the COCO set")
     parser.add_argument("output", type=Path, help="the safetensors file to write")
     arguments = parser.parse_args()
-    data, detector = Coco(arguments.root), Owl(Regions().model)
+    data, detector = Coco(arguments.root), build_regions(load_checkpoint(SHIPPED_GROUNDER).card.settings)
     queries = detector.queries([prompt_for(name).wanted for name in data.classes])
     platt, word, best = fitted(judged_boxes(data, detector, queries), queries)
     assert word is not None

@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import settings
 
+from grounding import Predictor
 from tests.support import TINY, command
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -57,3 +58,24 @@ def flickr():
     if "FLICKR30K_ROOT" not in os.environ:
         pytest.skip("FLICKR30K_ROOT is unset, so the real data is not tested")
     return Path(os.environ["FLICKR30K_ROOT"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def shipped():
+    return Predictor(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def small(run):
+    """The tiny model of the scenes, which is quick."""
+    return Predictor(run / "checkpoints/best.ckpt", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def scene(scenes):
+    return scenes / "flickr30k-images/val-0.jpg"
+
+
+@pytest.fixture(scope="session")
+def find_phrases(shipped):
+    return shipped._answers.find

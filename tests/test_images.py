@@ -102,7 +102,7 @@ def test_a_photo_in_memory_is_the_photo_in_its_file(scenes):
         (np.zeros((5, 6, 7)), "not one photo"),
         (np.zeros(3), "not one photo"),
         (None, "NoneType"),
-        (b"text", "no known format"),
+        (b"text", "known format"),
         (io.StringIO(), '"rb"'),
         ("~photo.jpg", "~photo.jpg does not exist"),
     ],

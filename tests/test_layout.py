@@ -4,15 +4,15 @@ from tests.support import REPOSITORY, script
 
 # Each part may import only from itself and from the parts after it.
 LAYERS = [
-    *("predictor", "cli", "demo", "training", "prediction", "evaluation", "runs", "data", "model"),
-    *("regions", "structures", "io", "crf", "errors", "__version__"),
+    *("cli", "annotator", "api", "detection", "training", "prediction", "evaluation", "runs", "data", "model"),
+    *("regions", "text", "structures", "io", "crf", "errors", "__version__"),
 ]
 OWNERS = {
     "hydra": ("cli", "runs"),
     "omegaconf": ("cli", "runs"),
     "pytorch_lightning": ("training",),
     "wandb": ("training",),
-    "fastapi": ("demo",),
+    "fastapi": ("annotator",),
 }
 
 
@@ -49,3 +49,13 @@ def test_help_and_scoring_leave_the_heavy_libraries_alone(run, scenes):
     )
     assert "Results on val" in result.stdout and "per_phrase" in result.stdout, result.stderr
     assert result.stdout.splitlines()[-1] == "[]"
+
+
+def test_grounding_a_sentence_loads_neither_detection_nor_the_page(run, scene):
+    result = script(
+        "-c",
+        f"import sys, grounding.training.fitting; from grounding import Predictor\n"
+        f"Predictor({str(run / 'checkpoints/best.ckpt')!r}).predict({str(scene)!r}, '[a circle] above [a square]')\n"
+        "print([name for name in sys.modules if name.startswith(('grounding.detection', 'grounding.annotator'))])",
+    )
+    assert result.stdout == "[]\n", result.stderr

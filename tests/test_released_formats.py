@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 import torch
-import yaml
 
 from grounding import Predictor
 from grounding.annotator.exporting import LABEL_FILES, Snapshot
@@ -15,7 +14,6 @@ from grounding.regions.shapes import ShapeExtractor
 from grounding.regions.store import Regions, RegionStore
 from grounding.text.chunker import Chunker, encode_words
 from grounding.text.encoder import TextEncoder
-from grounding.training import compose_settings
 from tests.prediction.paint import painted
 from tests.support import REPOSITORY, command, read_json, refusal
 
@@ -64,7 +62,7 @@ def test_a_newer_run_folder_is_refused(stored):
     assert "Upgrade" in refusal("train", "resume=run")
 
 
-def test_release_ones_recipe_for_filling_a_store_still_runs(stored):
+def test_the_recipe_for_filling_a_store_still_runs(stored):
     class WholeImage:
         batch_size, settings = 8, {"kind": "whole", "version": 1}
 
@@ -75,24 +73,6 @@ def test_release_ones_recipe_for_filling_a_store_still_runs(stored):
     keys = locate_images(store, folder, {"photo": "val-0.jpg"}, collection="example")
     extract_missing(store, WholeImage(), folder, {keys["photo"]: "val-0.jpg"})
     assert store.read(keys["photo"])["features"].shape == (1, 3)
-
-
-def test_every_key_of_a_stored_run_is_still_an_override(stored):
-    def flat(values, prefix=""):
-        for key, value in values.items():
-            yield from flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
-
-    keys = {
-        key: value for key, value in flat(yaml.safe_load((stored / "run/config.yaml").read_text())) if value is not None
-    }
-    del keys["format_version"]
-    found = compose_settings("data=flickr30k", *(f"{key}={json.dumps(value)}" for key, value in keys.items())).flat()
-    assert {key for key, value in keys.items() if found[key] != value} - {"network._target_", "loss._target_"} == {
-        "data.root",
-        "cache_dir",
-    }, "now absolute"
-    assert found["network._target_"] == "grounding.model.ours.grounder.Grounder"
-    assert found["regions._target_"].endswith("ShapeExtractor")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from grounding.data.encoding import EncodedPhoto
-from grounding.structures.batch import Batch, Candidates, Facts, Gold, LabelledBatch, Text
+from grounding.structures.batch import Batch, Candidates, Facts, Gold, Images, LabelledBatch, Text
 from grounding.structures.boxes import HIT_IOU, Box, iou, stacked
 from grounding.structures.records import Photo
 
@@ -15,12 +15,15 @@ def collate(encoded: Sequence[EncodedPhoto]) -> Batch:
     text = Text(*map(torch.cat, zip(*(one.text for one in encoded), strict=True)))
     tokens, phrases = torch.tensor([(len(one.text.tokens), len(one.text.spans)) for one in encoded]).unbind(1)
     lengths = torch.tensor([len(caption.phrases) for one in encoded for caption in one.photo.captions])
+    images = [one.image for one in encoded if one.image is not None]
+    owners = torch.repeat_interleave(torch.tensor([len(one.photo.captions) for one in encoded]))
     return Batch(
         text=text._replace(spans=text.spans + (tokens.cumsum(0) - tokens).repeat_interleave(phrases)[:, None]),
         features=torch.cat([one.features for one in encoded]),
         candidates=Candidates.joined([one.candidates for one in encoded], [len(one.features) for one in encoded]),
         captions=torch.repeat_interleave(lengths),
         parts=torch.tensor([phrase.is_part for one in encoded for phrase in one.photo.phrases]),
+        images=Images(torch.stack(images), owners) if images else None,
     )
 
 

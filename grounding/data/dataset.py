@@ -37,7 +37,7 @@ class SingleCaptions(Dataset[EncodedPhoto]):
 
     def __getitem__(self, place: int) -> EncodedPhoto:
         row, index = self.places[place]
-        photo, text, features, candidates = self.split[row]
+        photo, text, features, candidates, image = self.split[row]
         first_phrase = sum(len(caption.phrases) for caption in photo.captions[:index])
         first_token = int(text.counts[:index].sum())
         phrases = slice(first_phrase, first_phrase + len(photo.captions[index].phrases))
@@ -46,4 +46,5 @@ class SingleCaptions(Dataset[EncodedPhoto]):
             photo._replace(captions=photo.captions[index : index + 1]),
             Text(text.tokens[tokens], text.states[tokens], text.counts[[index]], text.spans[phrases] - first_token),
             *used_regions(features, Candidates(*(part[phrases] for part in candidates))),
+            image,
         )

@@ -15,21 +15,27 @@ _SIGNED_CHANNELS = 16
 
 
 class EncodedPhoto(NamedTuple):
-    """A photo whose captions hold just the phrases of their chains, with those phrases' inputs."""
+    """A photo whose captions hold just the phrases of their chains, with those phrases' inputs.
+
+    Attributes:
+        image: for an image encoder, its map or its pixels.
+    """
 
     photo: Photo
     text: Text
     features: Tensor
     candidates: Candidates
+    image: Tensor | None = None
 
     @property
     def sizes(self) -> InputSizes:
         parts = (self.text.states, self.features, self.candidates.cues, self.candidates.queries)
-        return InputSizes(*(part.shape[-1] for part in parts))
+        return InputSizes._make([*(part.shape[-1] for part in parts), 0 if self.image is None else len(self.image)])
 
     def signature(self) -> list[float]:
         """A few numbers that another encoder or other regions would change, and that rounding hardly does."""
-        channels = (part.float().mean(0)[:_SIGNED_CHANNELS] for part in (self.text.states, self.features))
+        cells = [] if self.image is None else [self.image.flatten(1).T]
+        channels = (part.float().mean(0)[:_SIGNED_CHANNELS] for part in (self.text.states, self.features, *cells))
         return [round(value, 3) for part in channels for value in torch.nn.functional.normalize(part, dim=0).tolist()]
 
 

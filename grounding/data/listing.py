@@ -9,10 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
+
 from grounding.data.readers.base import Reader, Stamped, read_split
 from grounding.data.synthetic import VERSION as COMPOSING_VERSION
 from grounding.data.synthetic import Composer
 from grounding.io.files import digest, read_derived, write_derived
+from grounding.regions.anchors import clustered
 from grounding.regions.tiling import is_long
 from grounding.structures.records import Caption, Photo, Phrase
 from grounding.text.english import commonest_last_words
@@ -21,6 +24,7 @@ from grounding.text.finder import PhraseFinder
 
 # Raise it when a reader, `chained` or `last_word` changes what it returns.
 _VERSION = 5
+_CLUSTERED_PHOTOS = 3000
 
 
 def chained(photo: Photo, unboxed: bool = False) -> Photo:
@@ -137,3 +141,15 @@ def in_parts(listing: Listing, find: PhraseFinder, cache_dir: Path) -> Listing:
         ]
         write_derived(kept, {"photos": packed})
     return listing._replace(photos=[PackedPhoto(*one) for one in packed])
+
+
+def anchors_of(listing: Listing, protocol: str, count: int) -> list[list[float]]:
+    """Clustered from the gold boxes of a few thousand photos from all over the split."""
+    photos = (one.unpack() for one in listing.photos[:: len(listing.photos) // _CLUSTERED_PHOTOS + 1])
+    boxes = [
+        [x / side for x, side in zip(box, (photo.width, photo.height) * 2, strict=True)]
+        for photo in photos
+        for phrase in photo.phrases
+        for box in phrase.accepted(protocol)
+    ]
+    return clustered(torch.tensor(boxes).clamp(0, 1), count)

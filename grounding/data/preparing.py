@@ -1,9 +1,11 @@
 """The slow work before training, each step done once an image and kept in the cache folder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from grounding.data.encoding import EncodedPhoto, encode_text
 from grounding.data.listing import PackedPhoto
@@ -11,6 +13,7 @@ from grounding.io.cache import ONE_PROCESS, Processes, TensorFolder, Tensors
 from grounding.io.files import digest
 from grounding.io.images import read_image
 from grounding.io.threads import torch_workers
+from grounding.regions.backbone import as_map, pixels_of
 from grounding.regions.proposing import Proposer, Seen
 from grounding.regions.store import Regions, StoredRegions
 from grounding.structures.batch import Candidates, Text
@@ -30,12 +33,26 @@ def text_folder(cache_dir: Path, encoder: TextEncoder, with_states: bool) -> Ten
     return _folder(cache_dir, "text", _TEXT_VERSION, encoder.fingerprint, with_states)
 
 
+def stored_regions(regions: StoredRegions, photo: Photo) -> Regions:
+    entry = regions.store.read_or_make(regions.keys[photo.id], lambda: regions.remake(photo.id))
+    return Regions.from_entry(entry, photo.width, photo.height)
+
+
+def stored_map(cells: StoredRegions, photo: Photo) -> Tensor:
+    return as_map(stored_regions(cells, photo))
+
+
+def read_pixels(images: Path, size: int, photo: Photo) -> Tensor:
+    return pixels_of(read_image(images / photo.file), size)
+
+
 class Preparer:
     """Fills the cache for photos whose regions are stored, and reads it. What is damaged there is made again.
 
     Args:
         images: the folder of the photos, for a proposer that reads pixels.
         with_states: whether to run the frozen encoder now. A fine-tuned one runs inside the model.
+        image_of: gives what an image encoder reads of a photo.
     """
 
     def __init__(
@@ -46,9 +63,10 @@ class Preparer:
         images: Path,
         encoder: TextEncoder,
         with_states: bool,
+        image_of: Callable[[Photo], Tensor] | None = None,
     ) -> None:
         self.regions, self.proposer, self.images = regions, proposer, images
-        self.encoder, self.with_states = encoder, with_states
+        self.encoder, self.with_states, self.image_of = encoder, with_states, image_of
         self.texts = text_folder(cache_dir, encoder, with_states)
         if proposer.ranks:
             made_by = (_CANDIDATE_VERSION, regions.store.folder.name, proposer.rule, proposer.head_words)
@@ -69,18 +87,15 @@ class Preparer:
     def load(self, packed: PackedPhoto) -> EncodedPhoto:
         photo = packed.unpack()
         text = Text(**self.texts.read_or_make(str(packed.text_key), lambda: self._encode([packed])[0]))
+        image = self.image_of(photo) if self.image_of else None
         if not self.proposer.ranks:
-            return EncodedPhoto(photo, text, *self.proposer.propose(self.seen(photo), photo))
+            return EncodedPhoto(photo, text, *self.proposer.propose(self.seen(photo), photo), image)
         # With its few regions beside it, an entry is an eighth of what the store holds.
         chosen = self.candidates.read_or_make(self.candidate_key(packed), lambda: self._choose([packed])[0])
-        return EncodedPhoto(photo, text, chosen.pop("features"), Candidates(**chosen))
+        return EncodedPhoto(photo, text, chosen.pop("features"), Candidates(**chosen), image)
 
     def seen(self, photo: Photo) -> Seen:
-        def stored() -> Regions:
-            entry = self.regions.store.read_or_make(self.regions.keys[photo.id], lambda: self.regions.remake(photo.id))
-            return Regions.from_entry(entry, photo.width, photo.height)
-
-        return Seen(lambda: read_image(self.images / photo.file), stored)
+        return Seen(lambda: read_image(self.images / photo.file), partial(stored_regions, self.regions, photo))
 
     def _encode(self, photos: Sequence[PackedPhoto]) -> list[Tensors]:
         texts = encode_text([photo.unpack() for photo in photos], self.encoder, self.with_states)

@@ -1,12 +1,12 @@
 """From a batch to each phrase's answer. Evaluation, prediction and explanations all come through `answer`."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from grounding.errors import GroundingError
 from grounding.model.extensions import null_label
 from grounding.model.grounder import decode
-from grounding.model.network import Network
+from grounding.model.image_encoder import past_image_encoder
 from grounding.model.pins import given_pins
 from grounding.model.ranking import Decoding, Ranking, rank
 from grounding.structures.batch import Batch
@@ -14,9 +14,10 @@ from grounding.structures.batch import Batch
 
 @torch.no_grad()
 def answer(
-    network: Network, batch: Batch, decoding: Decoding, pins: Tensor | None = None, explain: bool = False
+    network: nn.Module, batch: Batch, decoding: Decoding, pins: Tensor | None = None, explain: bool = False
 ) -> list[Ranking]:
     """In the unit frame."""
+    network, batch = past_image_encoder(network, batch)
     scores = network(batch)
     if any(part is not None and (part.isnan() | part.isposinf()).any() for part in scores[:3]):
         raise GroundingError(

@@ -1,6 +1,7 @@
 """What a network is trained on: from a batch and its gold boxes to the named terms of the loss."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from grounding.model.extensions.ensemble import Ensemble
 from grounding.model.extensions.null_label import NullLabelTraining
+from grounding.model.image_encoder import past_image_encoder
 from grounding.model.loss import Loss
 from grounding.model.targets import TargetRule, targets_for
 from grounding.structures.batch import LabelledBatch
@@ -20,6 +22,8 @@ class Objective(NamedTuple):
 
     def __call__(self, network: nn.Module, item: LabelledBatch) -> dict[str, Tensor]:
         """There are no terms if nothing can be learnt from. Each member of an ensemble has its own loss."""
+        network, encoded = past_image_encoder(network, item.batch)
+        item = replace(item, batch=encoded)
         batch, gold = item.trainable()
         targets = targets_for(self.targets, gold, batch.candidates) if len(gold.iou) else None
 

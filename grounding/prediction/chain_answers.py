@@ -18,6 +18,7 @@ from grounding.prediction.answers import ALTERNATIVES, Alternative, GroundedPhra
 from grounding.prediction.loading import LoadedModel
 from grounding.prediction.photos import KnownPhoto
 from grounding.prediction.pins import with_pins
+from grounding.regions.backbone import as_map, pixels_of
 from grounding.runs import parts
 from grounding.structures.boxes import Box
 from grounding.structures.records import Photo, Span
@@ -43,6 +44,7 @@ class ChainAnswers:
         self.encoder = parts.build_encoder(model.settings, model.device)
         self.find = PhraseFinder(chunker, {trained.settings.encoder.name: self.encoder}, model.device)
         self.network = self.card.build(model.checkpoint.weights).to(model.device).eval()
+        self._maps, self._images = parts.build_feature_maps(model.settings, model.device), LRUCache[Hashable, Tensor](1)
         self._encoded: LRUCache[Hashable, tuple[EncodedPhoto, list[int]]] = LRUCache(_REMEMBERED_QUESTIONS)
 
     def phrases(self, photo: KnownPhoto, chains: Sequence[Chain], pins: Boxes) -> list[GroundedPhrase]:
@@ -91,7 +93,7 @@ class ChainAnswers:
             each = [in_parts.get(chain.caption) or Parted.whole(chain.caption) for chain in chains]
             photo = Photo("", "", *known.size, tuple(one.caption for one in each))
             text = encode_text([photo], self.encoder, parts.reads_frozen_states(self.card.settings))[0]
-            encoded = EncodedPhoto(photo, text, *self.proposer.propose(known.seen, photo))
+            encoded = EncodedPhoto(photo, text, *self.proposer.propose(known.seen, photo), self._image(known))
             self.card.check_sizes(encoded.sizes)
             starts = itertools.accumulate((len(one.caption.phrases) for one in each), initial=0)
             self._encoded[key] = (
@@ -99,6 +101,14 @@ class ChainAnswers:
                 [start + row for start, one in zip(starts, each, strict=False) for row in one.rows],
             )
         return self._encoded[key]
+
+    def _image(self, known: KnownPhoto) -> Tensor | None:
+        if self._maps and known.key not in self._images:
+            picture, is_tuned = known.seen.picture(), self.card.settings.image_encoder.finetune
+            self._images[known.key] = (
+                pixels_of(picture, self._maps.size) if is_tuned else as_map(self._maps.extract([picture])[0])
+            )
+        return self._images.get(known.key)
 
     def _targets(self, encoded: EncodedPhoto, gold: Sequence[Box | None]) -> list[Tensor | None]:
         boxes = iter(gold)

@@ -43,7 +43,7 @@ def load_model(
     settings, device = checkpoint.card.settings.model_copy(deep=True), torch.device(device or best_device())
     settings.regions.model = detector or settings.regions.model
     settings.encoder.name = encoder or settings.encoder.name
-    source = parts.build_regions(settings, device)
+    source = parts.build_regions(settings, device, checkpoint.card.anchors)
     if isinstance(source, Importer):
         raise GroundingError(
             f"{path} was trained on imported features, which cannot be computed for a new photo. "

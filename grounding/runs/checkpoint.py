@@ -44,7 +44,7 @@ def take_weights(network: nn.Module, weights: Mapping[str, Tensor], quiet: bool 
     _load(network, {name: weights.get(name, new) for name, new in own.items()})
     for names, fate in ((own.keys() - weights.keys(), "start anew"), (weights.keys() - own.keys(), "are dropped")):
         if names and not quiet:
-            modules = sorted({re.sub(r"^members\.\d+\.|\.[^.]+$", "", name) for name in names})
+            modules = sorted({re.sub(r"members\.\d+\.|\.[^.]+$", "", name) for name in names})
             log.info("These weights %s: %s", fate, listed(modules, 30))
 
 
@@ -57,6 +57,7 @@ class ModelCard(NamedTuple):
         probes: what it has learnt about classes, as the plain data that `grounding.detection` reads.
         chain_labels: its network was trained on a user's own labels, so it answers the labels that no probe has.
         whole_expressions: it was trained on expressions that are one phrase each, as RefCOCO's are.
+        anchors: the boxes of `regions=anchors`, in the unit frame.
     """
 
     settings: Settings
@@ -67,6 +68,7 @@ class ModelCard(NamedTuple):
     probes: Sequence[dict[str, Any]] = ()
     chain_labels: bool = False
     whole_expressions: bool = False
+    anchors: Sequence[Sequence[float]] = ()
 
     @property
     def reads_parts(self) -> bool:
@@ -79,7 +81,7 @@ class ModelCard(NamedTuple):
 
     def plain(self) -> dict[str, Any]:
         fields = self._asdict() | {"settings": self.settings.plain(), "sizes": self.sizes._asdict()}
-        return {"format_version": FORMAT_VERSION, **fields, "probes": list(self.probes)}
+        return {"format_version": FORMAT_VERSION, **fields, "probes": list(self.probes), "anchors": list(self.anchors)}
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any], source: Path) -> "ModelCard":
@@ -99,13 +101,18 @@ class ModelCard(NamedTuple):
         trained, given = self.settings.regions, settings.regions
         if trained.target != given.target:
             raise GroundingError(f"The checkpoint was trained on {trained.target}, and cannot read {given.target}.")
-        # A folder may be a copy of the same model, which only its sizes can check.
-        names = (trained.model, given.model)
-        if names[0] != names[1] and all("/" in one and not Path(one).is_absolute() for one in names):
-            raise GroundingError(f"The checkpoint was trained on regions.model={names[0]}, and cannot read {names[1]}.")
+        trained_with, given_now = self.settings.flat(), settings.flat()
+        for key in ("regions.model", "regions.count", "image_encoder.name"):
+            values = (trained_with[key], given_now[key])
+            # A folder may be a copy of the same model, which only its sizes can check.
+            is_moved = all(values) and any(
+                isinstance(one, str) and ("/" not in one or Path(one).is_absolute()) for one in values
+            )
+            if values[0] != values[1] and not is_moved:
+                raise GroundingError(f"The checkpoint was trained on {key}={values[0]}, and cannot read {values[1]}.")
 
     def check_sizes(self, sizes: InputSizes) -> None:
-        names = ("text encoder", "regions", "cues", "detector")
+        names = ("text encoder", "regions", "cues", "detector", "image encoder")
         for name, trained, given in zip(names, self.sizes, sizes, strict=True):
             if trained != given:
                 raise GroundingError(
@@ -180,8 +187,8 @@ def exported(checkpoint: Checkpoint, output: Path) -> bytes:
         data.root, data.images, data.splits = data.root and "data", None, None
     settings.regions.source = settings.regions.source and "features"
     settings.init, settings.callbacks = settings.init and Path(settings.init).name, {}
-    for group, key in ((settings.encoder, "name"), (settings.regions, "model")):
-        if (folder := Path(getattr(group, key))).is_absolute():
+    for group, key in ((settings.encoder, "name"), (settings.image_encoder, "name"), (settings.regions, "model")):
+        if (folder := Path(getattr(group, key) or "")).is_absolute():
             setattr(group, key, folder.name)
     settings.logger = settings.logger.model_copy(update=dict.fromkeys(("entity", "name", "group", "tags", "id")))
     settings.trainer = admitted(settings, False, output, ()).trainer

@@ -29,7 +29,7 @@ ConfigStore.instance().store("settings", defaults())
 _COMMAND_KEYS = ("output_dir", "resume", "checkpoint", "split", "trust")
 _MODEL_PARTS = ("network", "emissions", "transitions", "targets", "loss")
 # What init= takes from its checkpoint: all that shapes the network and its inputs, and how it was trained.
-_INHERITED = ("regions", "candidates", "encoder", "model", *_MODEL_PARTS, "protocol", "revisions")
+_INHERITED = ("regions", "candidates", "encoder", "image_encoder", "model", *_MODEL_PARTS, "protocol", "revisions")
 
 
 def _plain(config: DictConfig) -> dict[str, Any]:
@@ -50,8 +50,8 @@ def _checked(values: dict[str, Any], typed: Sequence[str] = ()) -> Settings:
         (data, key) for data in (settings.data, *settings.mix.values()) for key in ("root", "images", "splits")
     ]
     paths += [(settings.regions, "source"), (settings, "cache_dir")]
-    names = [(settings.encoder, "name"), (settings.regions, "model")]
-    paths += [(group, key) for group, key in names if user_path(getattr(group, key)).is_dir()]
+    names = [(settings.encoder, "name"), (settings.image_encoder, "name"), (settings.regions, "model")]
+    paths += [(group, key) for group, key in names if user_path(getattr(group, key) or "").is_dir()]
     paths += [(settings, "init")] * (settings.init != "shipped")
     for group, key in paths:
         if value := getattr(group, key):

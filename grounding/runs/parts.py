@@ -1,7 +1,7 @@
 """Building the parts that the settings name by `_target_`. Ours come through the same door as anyone's."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,13 +14,16 @@ from grounding.errors import GroundingError, first_line
 from grounding.io import hub
 from grounding.model.extensions.ensemble import Ensemble
 from grounding.model.extensions.null_label import NullLabelTraining
+from grounding.model.image_encoder import POOLED_SIZE, ImageEncoder, WithImageEncoder
 from grounding.model.loss import Loss
 from grounding.model.network import ZeroShot
 from grounding.model.objective import Objective
 from grounding.model.ranking import Decoding
 from grounding.model.targets import TargetRule
+from grounding.regions.anchors import Anchors
+from grounding.regions.backbone import FeatureMaps
 from grounding.regions.candidates import CandidateRule
-from grounding.regions.protocols import CaptionDetector, Detector
+from grounding.regions.protocols import CaptionDetector, Detector, Importer
 from grounding.runs.settings import PARTS, Part, Settings
 from grounding.structures.batch import InputSizes
 from grounding.text.encoder import Bert, TextEncoder
@@ -28,7 +31,7 @@ from grounding.text.encoder import Bert, TextEncoder
 # Beside a part's own keys, these are there for any constructor that names them.
 _COLLABORATORS = {
     "data": ("cache_dir",),
-    "regions": ("device", "revision"),
+    "regions": ("device", "revision", "anchors"),
     "network": ("sizes", "presence", "bert", "emissions", "transitions"),
     "emissions": ("sizes",),
     "transitions": ("sizes", "fused_size", "context_size"),
@@ -45,6 +48,7 @@ _MUST_BE_TAKEN = {
     "regions.source": "it needs regions=imported",
     "regions.keep": "it needs regions=owlvit",
     "regions.int8": "it needs regions=owlvit",
+    "regions.count": "it needs regions=anchors",
 }
 _HYDRAS_KEYS = ("_target_", "_args_", "_partial_", "_convert_", "_recursive_")
 
@@ -135,6 +139,12 @@ def check_parts(settings: Settings) -> None:
         )
     if not trains(settings) and not ranks_regions(settings):
         raise GroundingError("zero_shot scores the detector's logit, so it needs regions=owlvit or another detector.")
+    if has_anchors(settings) and not settings.image_encoder.name:
+        raise GroundingError("regions=anchors gives boxes alone. Add image_encoder.name=facebook/dinov2-small.")
+    if settings.image_encoder.finetune and _is_a(part_class(settings, "regions"), Importer):
+        raise GroundingError(
+            "Imported features cannot be fine-tuned. Use image_encoder.finetune with regions=owlvit or anchors."
+        )
 
 
 def _instantiated(config: Any) -> Any:
@@ -170,9 +180,18 @@ def build_reader(settings: Settings) -> Reader:
     return _build(settings, "data", cache_dir=settings.cache)
 
 
-def build_regions(settings: Settings, device: torch.device | str = "cpu") -> Any:
+def build_regions(
+    settings: Settings, device: torch.device | str = "cpu", anchors: Sequence[Sequence[float]] = ()
+) -> Any:
     """One of the sources in `regions.protocols`."""
-    return _build(settings, "regions", device=device, revision=settings.revisions.get(settings.regions.model))
+    return _build(
+        settings, "regions", device=device, revision=settings.revisions.get(settings.regions.model), anchors=anchors
+    )
+
+
+def build_feature_maps(settings: Settings, device: torch.device | str = "cpu") -> FeatureMaps | None:
+    name, size = settings.image_encoder.name, settings.image_encoder.size
+    return FeatureMaps(name, size, settings.revisions.get(name), device) if name else None
 
 
 def build_encoder(settings: Settings, device: torch.device | str = "cpu") -> TextEncoder:
@@ -182,13 +201,22 @@ def build_encoder(settings: Settings, device: torch.device | str = "cpu") -> Tex
 
 def pin_revisions(settings: Settings) -> None:
     """Record the commit of each hub model that has none yet, so that the run's checkpoints always meet the same."""
-    names = [settings.encoder.name] if settings.task == "grounding" else []
+    names = list(filter(None, (settings.encoder.name, settings.image_encoder.name))) * (settings.task == "grounding")
     for name in names + [settings.regions.model] * ("revision" in arguments_of(settings, "regions")):
         if revision := settings.revisions.get(name) or hub.revision_of(name):
             settings.revisions[name] = revision
 
 
 def build_network(settings: Settings, sizes: InputSizes, presence: bool) -> nn.Module:
+    if (maps := build_feature_maps(settings)) is None:
+        return _network_proper(settings, sizes, presence)
+    backbone, beside = maps.backbone if settings.image_encoder.finetune else None, settings.image_encoder.beside
+    image_encoder = ImageEncoder(backbone.channels if backbone else sizes.images, backbone, beside)
+    sizes = sizes._replace(features=POOLED_SIZE + sizes.features * beside)
+    return WithImageEncoder(image_encoder, _network_proper(settings, sizes, presence))
+
+
+def _network_proper(settings: Settings, sizes: InputSizes, presence: bool) -> nn.Module:
     scorers = {group: partial(_build, settings, group, sizes=sizes) for group in ("emissions", "transitions")}
 
     def member() -> nn.Module:
@@ -219,6 +247,10 @@ def build_objective(settings: Settings, targets: TargetRule, loss: Loss, has_abs
 
 def has_detector(settings: Settings) -> bool:
     return _is_a(part_class(settings, "regions"), Detector)
+
+
+def has_anchors(settings: Settings) -> bool:
+    return _is_a(part_class(settings, "regions"), Anchors)
 
 
 def ranks_regions(settings: Settings) -> bool:

@@ -88,12 +88,13 @@ class Mixed(_DataSet):
 
 
 class Regions(Part):
-    offered = ("model", "keep", "int8", "source", "skip_damaged")
+    offered = ("model", "keep", "int8", "source", "skip_damaged", "count")
     model: str = "google/owlvit-base-patch32"  # the detector: a hub name or a folder
     keep: Size | None = None  # boxes to store for an image; null: all 576, at 0.9 MB an image
     int8: bool = False  # round the detector to 8 bits, which an x86 CPU runs faster; it has a store of its own
     source: str | None = None  # for regions=imported: a file, a folder or a glob
     skip_damaged: bool = False  # pass over imported rows that are cut short, in place of stopping
+    count: Annotated[int, Field(gt=0, le=limits.CANDIDATES)] | None = None  # how many boxes, for regions=anchors
 
 
 class Candidates(_Group):
@@ -127,6 +128,16 @@ class Encoder(_Group):
     finetune: bool = False
     lr: Rate = 2e-5  # when fine-tuned
     bf16: bool = False  # encode in bfloat16 where the hardware can: faster, with slightly different states
+
+
+class ImageEncoder(_Group):
+    """A backbone whose map is pooled in each candidate box."""
+
+    name: str | None = None  # a hub name or a folder; null: use the regions' own features
+    size: Annotated[int, Field(ge=32, le=1024)] = 224  # the side in pixels at which it sees a photo
+    beside: bool = False  # keep the regions' own features beside the pooled ones
+    finetune: bool = False
+    lr: Rate = 1e-5  # when fine-tuned
 
 
 class Model(_Group):
@@ -237,6 +248,7 @@ class Settings(_Group):
     candidates: Candidates
     compose: Compose
     encoder: Encoder
+    image_encoder: ImageEncoder = ImageEncoder()
     model: Model
     network: Network
     emissions: Part

@@ -16,7 +16,7 @@ _OF_DETECTION = (
     r"|output_dir|resume|checkpoint|split|trust"
 )
 _OF_TRAINING = (
-    r"seed|init|test|(optimizer|compose|callbacks|loss)\b.*|encoder\.lr|candidates\.head_words|logger\.(?!mode).*"
+    r"seed|init|test|(optimizer|compose|callbacks|loss)\b.*|(image_)?encoder\.lr|candidates\.head_words|logger\.(?!mode).*"
     r"|model\.(dropout|regression_.*|regressed|voting_weight)"
     r"|trainer\.(max_|gradient_clip|accumulate|limit_|check_val|val_check|num_sanity|log_every).*"
 )
@@ -37,7 +37,7 @@ def _never_read(settings: Settings, evaluating: bool) -> Iterator[tuple[str, str
         for key in set(part.offered) - parts.arguments_of(settings, group):
             yield rf"{group}\.{key}\b.*", f"{part.target} does not take it"
     if not parts.trains(settings):
-        yield r"optimizer\..*", "nothing is trained"
+        yield r"(optimizer|image_encoder)\..*", "nothing is trained"
     if not parts.ranks_regions(settings):
         yield r"candidates\..*", "with no detector, every region is a candidate"
 
@@ -51,6 +51,9 @@ def _switched_off(settings: Settings) -> Iterator[tuple[str, str]]:
         (r"model\.absent_below", "model.null_label=true", model.null_label),
         (r"model\.reads_caption", "model.encoders=default", model.encoders == "default"),
         (r"encoder\.lr", "encoder.finetune=true", settings.encoder.finetune),
+        (r"image_encoder\.(?!name).*", "image_encoder.name", settings.image_encoder.name),
+        (r"image_encoder\.lr", "image_encoder.finetune=true", settings.image_encoder.finetune),
+        (r"image_encoder\.beside", "regions with features of their own", not parts.has_anchors(settings)),
         (r"logger\.keep_checkpoint", "logger.mode=online", settings.logger.mode == "online"),
     ):
         yield from [(keys, f"it needs {switch}")] * (not is_on)

@@ -36,7 +36,7 @@ _MAY_CHANGE = re.compile(
     r"|trainer\.(?!gradient_clip|accumulate_grad|limit_train|limit_val|overfit).*"
 )
 _OTHER_MODEL = 0.25
-_MODEL_NAMES = ("encoder.name", "regions.model")
+_MODEL_NAMES = ("encoder.name", "image_encoder.name", "regions.model")
 
 
 class Progress(NamedTuple):
@@ -82,7 +82,7 @@ def changed_keys(saved: Settings, settings: Settings) -> list[str]:
 
 def _fixed_changes(saved: Settings, settings: Settings) -> list[str]:
     def moved(key: str) -> bool:
-        return key in _MODEL_NAMES and any(Path(one.flat()[key]).is_absolute() for one in (saved, settings))
+        return key in _MODEL_NAMES and any(Path(one.flat()[key] or "").is_absolute() for one in (saved, settings))
 
     return [key for key in changed_keys(saved, settings) if not _MAY_CHANGE.fullmatch(key) and not moved(key)]
 

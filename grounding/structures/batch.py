@@ -14,12 +14,13 @@ from grounding.structures.records import Photo
 
 
 class InputSizes(NamedTuple):
-    """The H, D, C and Q of the shapes below."""
+    """The H, D, C and Q of the shapes below, and the channels of `Images.values`."""
 
     text: int
     features: int
     cues: int
     queries: int
+    images: int = 0
 
 
 class Candidates(NamedTuple):
@@ -73,6 +74,18 @@ class Text(NamedTuple):
     spans: Tensor
 
 
+class Images(NamedTuple):
+    """What an image encoder reads of I photos.
+
+    Attributes:
+        values: [I, channels, side, side], the frozen backbone's maps, or the pixels if it is fine-tuned.
+        of_captions: [C], the photo of each caption.
+    """
+
+    values: Tensor
+    of_captions: Tensor
+
+
 class Batch(NamedTuple):
     """All that the model sees. It holds no gold box and no phrase type.
 
@@ -87,13 +100,15 @@ class Batch(NamedTuple):
     candidates: Candidates
     captions: Tensor
     parts: Tensor
+    images: Images | None = None
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
         def moved(tensor: Tensor) -> Tensor:
             return tensor.to(device, non_blocking=non_blocking)
 
         text, candidates = Text(*map(moved, self.text)), Candidates(*map(moved, self.candidates))
-        return Batch(text, moved(self.features), candidates, moved(self.captions), moved(self.parts))
+        images = self.images and Images(*map(moved, self.images))
+        return Batch(text, moved(self.features), candidates, moved(self.captions), moved(self.parts), images)
 
     def select(self, phrases: Tensor) -> "Batch":
         """With only these ascending rows of the phrases, whose neighbours in a chain then meet."""

@@ -1,7 +1,7 @@
 """The LightningDataModule: from a run's settings to prepared splits and their loaders."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -11,10 +11,10 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 
 from grounding.data.collating import collate, collate_labelled, reachable
 from grounding.data.dataset import PreparedSplit, SingleCaptions
-from grounding.data.listing import Listing, PackedPhoto, in_parts
-from grounding.data.preparing import Preparer, text_folder
+from grounding.data.listing import Listing, PackedPhoto, anchors_of, in_parts
+from grounding.data.preparing import Preparer, read_pixels, stored_map, text_folder
 from grounding.data.readers.base import Tested, collection_of
-from grounding.errors import GroundingError
+from grounding.errors import GroundingError, listed
 from grounding.evaluation.recall import PROTOCOLS
 from grounding.io.cache import ONE_PROCESS, Processes
 from grounding.regions.extraction import ExtractedRegions, extract_regions, locate_images
@@ -26,6 +26,7 @@ from grounding.runs.checkpoint import Checkpoint, ModelCard, checkpoint_path, lo
 from grounding.runs.settings import Settings
 from grounding.runs.writing import Inputs
 from grounding.structures.batch import Batch
+from grounding.structures.records import Photo
 from grounding.text.finder import PhraseFinder
 from grounding.training.loaders import EvaluationOrder, ReadAhead, TrainingOrder
 from grounding.training.sets import DataSets
@@ -122,13 +123,15 @@ class GroundingDataModule(LightningDataModule):
         if parts.trains(settings) and not text_folder(settings.cache, encoder, frozen).stored():
             # An encoder that cannot work must fail before the regions are extracted.
             encoder.states(encoder.pieces(["a photo"]))
-        source = parts.build_regions(settings, device)
+        anchors, photos = self.anchors, [one for own in listings.values() for one in own.photos]
+        image_of = self._image_inputs(photos, device, processes)
+        source = parts.build_regions(settings, device, anchors)
         counted = listings[self.names[0]].head_words[: settings.candidates.head_words] * isinstance(source, Detector)
         self.head_words = self.trained.head_words if self.trained else counted
         proposer = Proposer(source, parts.candidate_rule(settings), self.head_words)
-        regions = self._stored_regions(proposer, [one for own in listings.values() for one in own.photos], processes)
+        regions = self._stored_regions(proposer, photos, processes)
 
-        preparer = Preparer(settings.cache, regions, proposer, Path(self.reader.images), encoder, frozen)
+        preparer = Preparer(settings.cache, regions, proposer, Path(self.reader.images), encoder, frozen, image_of)
         splits = {name: PreparedSplit(listing.photos, preparer) for name, listing in listings.items()}
         preparer.fill([photo for split in splits.values() for photo in split.packed], processes)
         if isinstance(source, Releasable):
@@ -137,6 +140,30 @@ class GroundingDataModule(LightningDataModule):
         if self.trained:
             self.trained.check_sizes(self.sizes)
         self.splits = splits
+
+    @cached_property
+    def anchors(self) -> Sequence[Sequence[float]]:
+        if self.trained or not parts.has_anchors(self.settings):
+            return self.trained.anchors if self.trained else []
+        return anchors_of(
+            self.listings[self.names[0]], self.settings.protocol, parts.build_regions(self.settings).count
+        )
+
+    def _image_inputs(
+        self, photos: Sequence[PackedPhoto], device: torch.device | str, processes: Processes
+    ) -> Callable[[Photo], torch.Tensor] | None:
+        """It comes before the detector, so that a backbone which cannot work fails early."""
+        if (maps := parts.build_feature_maps(self.settings, device)) is None:
+            return None
+        folder, files = Path(self.reader.images), {photo.id: photo.file for photo in photos}
+        if self.settings.image_encoder.finetune:
+            log.info("Fine-tuning a backbone with %d channels.", maps.backbone.channels)
+            if missing := [file for file in files.values() if not (folder / file).is_file()]:
+                raise GroundingError(f"image_encoder.finetune reads the photos, and {folder} lacks {listed(missing)}.")
+            return partial(read_pixels, folder, maps.size)
+        cells = extract_regions(maps, self.settings.cache, folder, files, collection_of(self.reader), processes)
+        maps.release()
+        return partial(stored_map, cells)
 
     def _stored_regions(self, proposer: Proposer, photos: Sequence[PackedPhoto], processes: Processes) -> StoredRegions:
         cache, files = self.settings.cache, {photo.id: photo.file for photo in photos}
@@ -165,7 +192,7 @@ class GroundingDataModule(LightningDataModule):
     def report_ceiling(self, name: str, most: int | None = None) -> None:
         """Log the share of phrases with a hit among their candidates, in at most `most` images. Warn if it is low."""
         split, found = self.splits[name], []
-        for photo, _, _, candidates in map(split.__getitem__, range(len(split))[:most]):
+        for photo, _, _, candidates, _ in map(split.__getitem__, range(len(split))[:most]):
             found += [
                 one for one, phrase in zip(reachable([photo], candidates), photo.phrases, strict=True) if phrase.boxes
             ]

@@ -26,8 +26,10 @@ def _by_part(parameters: Named, parts: Mapping[str, float]) -> dict[str | None, 
 
 def optimiser_for(parameters: Named, settings: Settings, trainer: Trainer) -> Any:
     """In the form that `configure_optimizers` returns."""
-    own, rates = settings.optimizer, {"bert": settings.encoder.lr} | settings.optimizer.rates
-    parts = _by_part(parameters, rates)
+    own, rates = settings.optimizer, {"bert": settings.encoder.lr}
+    # Only where there is one, since a stored optimiser must have the groups that it had.
+    rates |= {"backbone": settings.image_encoder.lr} if settings.image_encoder.finetune else {}
+    parts = _by_part(parameters, rates := rates | own.rates)
     if empty := [part for part in own.rates if not parts[part]]:
         raise GroundingError(f"optimizer.rates.{empty[0]} names no part of this network, such as `emissions`.")
     groups = [{"params": values, "lr": rates[part] if part else own.lr} for part, values in parts.items()]

@@ -27,35 +27,38 @@ def reproduce(output: Path, overrides: Sequence[str], seeds: int, context_seeds:
     plan = [(name, seed) for seed in range(seeds) for name in MODELS]
     plan = sorted(plan + [(name, seed) for seed in range(context_seeds) for name in CONTEXTS], key=lambda job: job[1])
     for name, seed in plan:
-        variant = (MODELS | CONTEXTS)[name].split()
-        model = [] if any(one.startswith("model=") for one in overrides) else ["model=paper_small"]
-        settings = compose_settings(*model, *overrides, *variant, f"seed={seed}", in_sweep=True)
-        try:
-            with exclusively(output / "claims" / f"{name}-{seed}"):
-                folder = RunFolder(output / name / str(seed))
-                if folder.config.exists():
-                    stored = folder.read_settings()
-                    settings.logger.id = stored.logger.id
-                    check_same_experiment(folder, stored, settings)
-                if not folder.metrics.exists():
-                    log.info("\n%s, seed %d", name, seed)
-                    train(settings, folder.path, resume=folder.config.exists())
-        except BusyError:
-            log.info("%s, seed %d, is with another process.", name, seed)
-
+        train_once(output, name, seed, [*overrides, *(MODELS | CONTEXTS)[name].split()])
     runs = {name: [output / name / str(seed) for own, seed in plan if own == name] for name, _ in plan}
     if not all(RunFolder(path).metrics.exists() for paths in runs.values() for path in paths):
         return
-    data = GroundingDataModule(settings)
+    data = GroundingDataModule(RunFolder(runs["SL"][0]).read_settings())
     data.prepare()
     for split in data.names[1:]:
         smoothed = [
             _smoothed(RunFolder(path), split, output / SMOOTHED / f"{path.name}-{split}") for path in runs["SL-CCRF"]
         ]
         for style, suffix in (("markdown", "md"), ("latex", "tex")):
-            table = paper_table(runs | {SMOOTHED: smoothed}, split, _hit_counts(data, split), style)
+            table = paper_table(runs | {SMOOTHED: smoothed}, split, hit_counts(data, split), style)
             write_own(output / f"{split}_table.{suffix}", table + "\n", "reproduce.py")
         log.info("Wrote %s and .tex", output / f"{split}_table.md")
+
+
+def train_once(output: Path, name: str, seed: int, overrides: Sequence[str]) -> None:
+    """Into OUTPUT/NAME/SEED, unless that is done or another process has it. The default model is paper_small."""
+    model = [] if any(one.startswith("model=") for one in overrides) else ["model=paper_small"]
+    settings = compose_settings(*model, *overrides, f"seed={seed}", in_sweep=True)
+    try:
+        with exclusively(output / "claims" / f"{name}-{seed}"):
+            folder = RunFolder(output / name / str(seed))
+            if folder.config.exists():
+                stored = folder.read_settings()
+                settings.logger.id = stored.logger.id
+                check_same_experiment(folder, stored, settings)
+            if not folder.metrics.exists():
+                log.info("\n%s, seed %d", name, seed)
+                train(settings, folder.path, resume=folder.config.exists())
+    except BusyError:
+        log.info("%s, seed %d, is with another process.", name, seed)
 
 
 def _smoothed(run: RunFolder, split: str, output: Path) -> Path:
@@ -68,10 +71,10 @@ def _smoothed(run: RunFolder, split: str, output: Path) -> Path:
     return output
 
 
-def _hit_counts(data: GroundingDataModule, split: str) -> dict[str, np.ndarray]:
+def hit_counts(data: GroundingDataModule, split: str) -> dict[str, np.ndarray]:
     """By image id, how many candidates hit each phrase's merged box."""
     counts = {}
-    for photo, _, _, candidates in map(data.splits[split].__getitem__, range(len(data.splits[split]))):
+    for photo, _, _, candidates, _ in map(data.splits[split].__getitem__, range(len(data.splits[split]))):
         hits = (match_gold([photo], candidates, "merged").iou >= HIT_IOU).sum(1)
         counts[photo.id] = hits.numpy()[[bool(phrase.boxes) for phrase in photo.phrases]]
     return counts

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from grounding.model.extensions.presence import PresenceHead
+from grounding.model.image_encoder import past_image_encoder
 from grounding.model.standardised import calibrate
 from grounding.runs.checkpoint import ModelCard, take_weights
 from grounding.training.datamodule import GroundingDataModule
@@ -18,7 +19,7 @@ def first_network(data: GroundingDataModule, prepare: Callable[[], None]) -> tup
         card = start.card._replace(settings=settings, presence=data.has_absent_phrases or start.card.presence)
     else:
         prepare()
-        card = ModelCard(settings, data.sizes, data.head_words, data.has_absent_phrases)
+        card = ModelCard(settings, data.sizes, data.head_words, data.has_absent_phrases, anchors=data.anchors)
     if train := data.listings.get("train"):
         card = card._replace(
             chain_labels=card.chain_labels or (settings.data.is_own and train.lone_phrases > 0),
@@ -32,8 +33,12 @@ def first_network(data: GroundingDataModule, prepare: Callable[[], None]) -> tup
         prepare()
     if "train" in data.splits:
         sample = data.sample()
-        for part in (network, *(part for part in network.modules() if isinstance(part, PresenceHead))):
-            calibrate(part, sample)
+        calibrate(network, sample)
+        if heads := [part for part in network.modules() if isinstance(part, PresenceHead)]:
+            with torch.no_grad():
+                _, sample = past_image_encoder(network, sample)
+            for head in heads:
+                calibrate(head, sample)
     if start:
         # Only the parts that are new keep what they have just measured.
         take_weights(network, start.weights, quiet=True)

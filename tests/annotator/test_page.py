@@ -1,97 +1,21 @@
 """The page in a real browser, and its server, on the detector of painted squares."""
 
-import contextlib
 import http.client
-import re
-import shutil
-import socket
-import subprocess
-import sys
+import json
+from functools import partial
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from grounding.data.readers import JsonLines
 from grounding.io import limits
 from grounding.io.images import image_bytes
-from tests.prediction.paint import SIDE, painted
-from tests.support import REPOSITORY, command, own_data, read_json
+from tests.annotator.gestures import confirm, drag, enter, point, saved
+from tests.prediction.paint import painted
+from tests.support import command, own_data, read_json
 
 pytestmark = pytest.mark.slow
 HOSTILE = "<img src=x onerror=document.title='ran'> ${1+1}"
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "photos").mkdir()
-    for seed in range(3):
-        painted(seed)[0].save(tmp_path / f"photos/{seed}.png")
-    return tmp_path / "labels"
-
-
-@pytest.fixture
-def serving(paint_model, folder, port, monkeypatch):
-    """The server is killed at the end, with no chance to tidy up."""
-    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{port}")
-
-    @contextlib.contextmanager
-    def serve(*more):
-        flags = ["--port", port, "--folder", folder, "--checkpoint", paint_model, "--trust", *more]
-        arguments = [sys.executable, "-u", "-c", "from grounding.cli.demo import main; main()", *map(str, flags)]
-        with subprocess.Popen(arguments, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                assert any(f"http://127.0.0.1:{port}" in line for line in server.stdout)
-                yield f"http://127.0.0.1:{port}"
-            finally:
-                server.kill()
-
-    return serve
-
-
-@pytest.fixture
-def page():
-    if (browser := shutil.which("chromium") or shutil.which("google-chrome")) is None:
-        pytest.skip("Chromium is not on PATH, so the page is not tested in a browser")
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=browser, args=["--no-proxy-server"])
-        context, faults = chromium.new_context(viewport={"width": 1280, "height": 800}), []
-        context.on("weberror", lambda error: faults.append(error.error))
-        outside = re.compile(r"^https?://(?!127\.0\.0\.1:)")
-        context.route(outside, lambda route: faults.append(route.request.url) or route.abort())
-        yield context.new_page()
-        assert faults == []
-
-
-def point(page, x, y):
-    """Move the mouse to this pixel of the photo."""
-    frame = page.locator("#canvas image").bounding_box()
-    page.mouse.move(frame["x"] + x * frame["width"] / SIDE, frame["y"] + y * frame["height"] / SIDE)
-
-
-def drag(page, x1, y1, x2, y2):
-    point(page, x1, y1), page.mouse.down(), point(page, x2, y2), page.mouse.up()
-
-
-def enter(page, field, text):
-    page.get_by_label(field).fill(text)
-    page.get_by_label(field).press("Enter")
-
-
-def saved(page, folder, done):
-    """The first photo's boxes in coco.json, once the page says that this many photos are done and saved."""
-    expect(page.locator("#progress")).to_contain_text(f"{done} of")
-    expect(page.locator("#status")).to_have_text("All changes saved")
-    coco = read_json(folder / "coco.json")
-    assert len(coco["images"]) == done
-    first = [one for one in coco["annotations"] if one["image_id"] == 1]
-    return sorted((one["category_id"], *map(round, one["bbox"])) for one in first)
 
 
 def test_quick_gestures_are_all_kept_though_the_server_is_killed(page, serving, folder, tmp_path):
@@ -111,10 +35,10 @@ def test_quick_gestures_are_all_kept_though_the_server_is_killed(page, serving, 
         drag(page, left + 2, 30, left + 12, 40)
     expect(boxes).to_have_count(6)
     point(page, 7, 35), page.keyboard.press("Delete")
-    drag(page, 27, 35, 27, 35), drag(page, 27, 35, 27, 75)
-    drag(page, 47, 35, 47, 35), drag(page, 52, 40, 58, 60), page.keyboard.press("2")
+    drag(page, 27, 35, 27, 75)
+    point(page, 47, 35), drag(page, 52, 40, 58, 60), page.keyboard.press("2")
     page.keyboard.press("Escape"), page.mouse.wheel(0, -100), page.wait_for_timeout(300)
-    drag(page, 67, 35, 67, 35), page.keyboard.press("Shift+ArrowDown"), page.keyboard.press("Delete")
+    point(page, 67, 35), page.keyboard.press("Shift+ArrowDown"), page.keyboard.press("Delete")
     for key in ("Control+z", "Control+z", "Control+y"):
         page.keyboard.press(key)
     page.keyboard.press("Enter"), page.keyboard.press("Enter")
@@ -139,7 +63,7 @@ def test_suggestions_classes_two_tabs_and_a_double_click(page, serving, folder, 
         other = page.context.new_page()
         other.goto(address)
         expect(other.locator("#canvas .box")).to_have_count(3)
-        drag(page, 50, 50, 55, 58)
+        page.keyboard.down("Shift"), drag(page, 50, 50, 55, 58), page.keyboard.up("Shift")
         enter(page, "New classes", "RED, blue")
         expect(boxes).to_have_count(7)
         drag(other, 70, 70, 90, 90)
@@ -164,6 +88,7 @@ def test_suggestions_classes_two_tabs_and_a_double_click(page, serving, folder, 
         page.reload()
         expect(page.locator("#name")).to_have_text(name)
         enter(page, "New classes", "green")
+        page.get_by_role("button", name="I will check them").click()
         expect(page.locator("#photos")).to_contain_text("Not checked for green")
 
         page.get_by_role("button", name="Sentence").click()
@@ -193,12 +118,12 @@ def test_a_sentence_is_pinned_explained_and_trained_on(page, serving, folder, tm
         expect(rows.nth(1)).to_contain_text(HOSTILE)
         expect(page.get_by_label("Caption")).to_have_value("typed meanwhile")
         with page.expect_response("**/ground") as answer:
-            drag(page, 10, 20, 50, 60)
+            page.keyboard.down("Shift"), drag(page, 10, 20, 50, 60), page.keyboard.up("Shift")
         assert answer.value.request.post_data_json["pinned"] == [0]
         expect(rows.first).to_contain_text("Unpin")
         page.get_by_role("button", name="Why this box?").click()
         expect(page.locator("#explanation p").first).to_contain_text("because you said so")
-        page.locator("#confirm").click()
+        confirm(page)
         assert (1, 10, 20, 40, 40) in saved(page, folder, 1)
     (photo,) = JsonLines(folder).read("train")
     assert photo.phrases[0].boxes[0] == pytest.approx((10, 20, 50, 60), abs=0.3)
@@ -206,14 +131,22 @@ def test_a_sentence_is_pinned_explained_and_trained_on(page, serving, folder, tm
     assert "Saved in" in command("train", *own_data(cache, "jsonl", folder, *start))
 
 
-def test_the_server_answers_only_its_own_page_and_limits_uploads(serving, port):
+def test_the_server_answers_only_its_own_page_with_its_token_and_limits_uploads(serving, port, tmp_path):
     def status(method, path, body=None, **headers):
         connection = http.client.HTTPConnection("127.0.0.1", port)
         connection.request(method, path, body, {name.replace("_", "-"): value for name, value in headers.items()})
         return connection.getresponse().status
 
     adding = {"body": '{"name": "dog"}', "Content_Type": "application/json"}
-    with serving() as address:
+    with serving(tmp_path / "photos") as address:
+        address, _, token = address.partition("/?token=")
+        for path in ("/", "/page.js", "/api/project", "/api/photos/1/any/full", "/api/project?token=wrong"):
+            assert status("GET", path) == 403
+        assert (
+            status("POST", "/api/import", json.dumps({"path": str(tmp_path)}), Content_Type="application/json") == 403
+        )
+        status = partial(status, Authorization=f"token {token}")
+        assert status("GET", "/api/photos/1/any/full") == 200
         assert status("POST", "/api/classes", Origin=address, **adding) == 200
         assert status("POST", "/api/classes", Origin="http://example.test", **adding) == 403
         assert status("POST", "/api/classes", X_Project="of an earlier server", **adding) == 412

@@ -8,15 +8,16 @@ import pytest
 
 from grounding import GroundingError, Predictor
 from grounding.annotator.assistant import MODEL, Assistant
-from grounding.annotator.documents import Document, Mark
+from grounding.annotator.documents import Document, Mark, Sentence
 from grounding.annotator.exporting import Snapshot
 from grounding.annotator.importing import add_photo, import_path
 from grounding.annotator.project import StaleError, UnwritableError
 from grounding.annotator.workspace import opened
-from grounding.data.readers import Coco, JsonLines, Yolo
+from grounding.data.readers import JsonLines
+from grounding.detection.sets import Coco, Yolo
 from grounding.io.images import image_bytes
 from tests.prediction.paint import painted
-from tests.support import REPOSITORY, read_json
+from tests.support import REPOSITORY, read_json, refusal
 
 BOX = (1, 2, 30, 40)
 
@@ -59,14 +60,48 @@ def test_only_what_was_confirmed_is_exported(project):
     assert project.counts() == {"left": 6, "done": 0}
 
 
-def test_a_photo_is_no_background_for_a_class_that_it_was_not_checked_for(project):
-    confirm(project, 1, 2)
+def test_a_new_class_shrinks_no_export_and_joins_them_once_every_photo_is_checked_for_it(project):
+    confirm(project, 1, 2), exported(project)
     assert project.add_class(" dog ") == 1 and project.counts()["done"] == 2
-    project.add_class("yeti")
-    confirm(project, 2)
-    assert exported(project)[1] == [(2, 1)] and project.counts()["done"] == 1
+    yeti = project.add_class("yeti")
+    confirm(project, 2, label=yeti)
+    Snapshot(project).write_label_files()
+    coco = read_json(project.folder / "coco.json")
+    assert (len(coco["images"]), len(coco["categories"]), project.counts()["done"]) == (2, 2, 1)
+    assert len(list(Snapshot(project).write_folder("yolo").glob("labels/*.txt"))) == 2
     (first,) = JsonLines(project.folder).read("train")
     assert [caption.text for caption in first.captions] == ["Dog", "cat"]
+    project.declare_absent([yeti])
+    assert exported(project) == ({1: "Dog", 2: "cat", 3: "yeti"}, [(1, 1), (2, 3)])
+
+
+def test_a_lone_photo_is_not_val_and_class_numbers_outlast_a_removal(project):
+    confirm(project, 1, label=2)
+    project.remove_class(1)
+    exported(project)
+    folder = Snapshot(project).write_folder("yolo")
+    assert (project.folder / "val.jsonl").read_text() == (folder / "val.txt").read_text() == ""
+    assert (folder / "labels/0.txt").read_text().startswith("1 ")
+
+
+def test_names_that_differ_only_in_case_are_two_photos(tmp_path):
+    (tmp_path / "labels/photos").mkdir(parents=True)
+    for seed, name in enumerate(("a.png", "a.PNG")):
+        (tmp_path / "labels/photos" / name).write_bytes(content(seed, tmp_path))
+    with opened(tmp_path / "labels") as project:
+        assert project.counts()["left"] == len(list(project.photo_folder.iterdir()))
+
+
+def test_only_the_sentences_that_were_seen_are_confirmed(project):
+    sentences = [Sentence(caption="seen"), Sentence(caption="unseen"), Sentence(caption="waiting", stale=True)]
+    project.save(1, Document(sentences=sentences, classes=[1, 2]), True, seen=["seen", "waiting"])
+    assert (project.photo(1).confirmed.sentences, project.photo(1).draft.sentences) == (sentences[:1], sentences)
+
+
+def test_no_other_job_replaces_the_pages_labels(project, paint_model):
+    confirm(project, 1), exported(project)
+    asked = ["predict", project.photo_folder, "red, blue", "--checkpoint", paint_model, "--trust", "--overwrite"]
+    assert "belongs to another job, the labelling page" in refusal(*asked, "--coco", project.folder / "coco.json")
 
 
 def test_ids_and_sides_stay_as_classes_and_photos_come_and_go(project):
@@ -135,19 +170,22 @@ def test_a_full_disk_refuses_the_whole_change(project):
 
 
 @pytest.mark.parametrize("given", ["coco.json", "yolo", "yolo/data.yaml"])
-def test_an_imported_set_waits_to_be_confirmed(project, tmp_path, given):
-    confirm(project, 1, 2, label=2)
+def test_an_imported_set_counts_as_checked_and_only_what_is_mended_changes(project, tmp_path, given):
+    confirm(project, 1, 2, 3, label=2)
     exported(project), Snapshot(project).write_folder("yolo")
     with opened(tmp_path / "review") as review:
-        assert list(import_path(review, project.folder / given)) == [None, None]
-        assert [one.name for one in review.classes()] == ["Dog", "cat"] and not review.confirmed()
-        for photo in review.listed("left", 9):
-            (mark,) = photo.draft.boxes
+        assert import_path(review, project.folder / given).startswith("Imported 3 of 3 photos.")
+        assert [one.name for one in review.classes()] == ["Dog", "cat"]
+        for photo in review.confirmed():
+            (mark,) = photo.confirmed.boxes
             assert (mark.label, mark.box) == (2, pytest.approx(BOX, abs=0.01))
+        confirm(review, 2)
+        assert exported(review)[1] == [(1, 2), (2, 1), (3, 2)]
         review.rename_class(1, "Hound"), review.remove_photo(1)
-        assert list(import_path(review, project.folder / given)) == []
-        assert [one.name for one in review.classes()] == ["Hound", "cat"] and review.counts()["left"] == 1
-    assert len(Coco(project.folder / "coco.json").labelled("train")) == 2
+        said = import_path(review, project.folder / given)
+        assert "Imported 0 of 3" in said and "1 stay removed" in said and "2 were already here" in said
+        assert [one.name for one in review.classes()] == ["Hound", "cat"] and review.counts()["done"] == 2
+    assert len(Coco(project.folder / "coco.json").labelled("train")) == 3
 
 
 def test_it_learns_what_names_cannot_tell_and_the_model_can_be_taken_away(project, paint_model):
@@ -165,12 +203,13 @@ def test_it_learns_what_names_cannot_tell_and_the_model_can_be_taken_away(projec
     assistant.save()
     suggested, red = assistant.suggestions(project.photo(6), project.classes()), sorted(painted(5)[1]["red"])
     assert sorted(tuple(map(round, mark.box)) for mark in suggested if mark.label == 1) == red
-    assert len(Predictor(project.folder / MODEL, trust=True).detect(painted(5)[0], ["Dog"])) == 3
+    taken_away = Predictor(project.folder / MODEL, trust=True).detect(painted(5)[0], ["Dog", "cat"])
+    assert [one.box for one in taken_away] == [mark.box for mark in suggested]
     (last,) = project.fact("history")
     assert last["after"] > last["before"]
 
 
-def test_release_twos_labels_become_classes_and_its_unsaved_corrections_drafts(tmp_path):
+def test_version_ones_labels_become_classes_and_its_unsaved_corrections_drafts(tmp_path):
     folder = shutil.copytree(REPOSITORY / "tests/fixtures/version-2/labels", tmp_path / "labels")
     answers = read_json(folder / "answers.json")
     questions = answers["questions"]["val-0.jpg"]

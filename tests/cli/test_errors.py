@@ -81,7 +81,7 @@ def test_an_encoder_folder_needs_its_tokenizer_and_is_encoded_again_when_it_chan
 
 def test_a_checkpoint_given_other_regions_says_so(run, tmp_path):
     arguments = [f"checkpoint={run}/checkpoints/best.ckpt", f"output_dir={tmp_path}"]
-    assert "trained on regions=shapes" in refusal("evaluate", *arguments, "regions=owlvit")
+    assert "trained on grounding.regions.shapes" in refusal("evaluate", *arguments, "regions=owlvit")
     assert "does not fit" in refusal("evaluate", *arguments, "model.width=32")
 
 

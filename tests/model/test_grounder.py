@@ -1,20 +1,27 @@
+import sys
+from pathlib import Path
+
 import pytest
 import torch
-from grounding.model.ours.answering import FREE, answer
-from grounding.model.ours.grounder import Grounder, Scores
-from grounding.model.ours.transitions import Transitions
 
+import grounding.cli.train
+import grounding.training.fitting  # noqa: F401
 from grounding import GroundingError
 from grounding.crf import reference
 from grounding.data.collating import collate, collate_labelled, match_gold
 from grounding.data.encoding import EncodedPhoto, encode_text
 from grounding.data.listing import chained
-from grounding.model import PaperLoss, SoftLabelLoss
+from grounding.model import PaperLoss, Scores, SoftLabelLoss
+from grounding.model.decoding import answer
+from grounding.model.emissions import BilinearEmissions, GatedEmissions
+from grounding.model.extensions.instances import Instances
 from grounding.model.extensions.presence import presence_loss
-from grounding.model.network import PaperGrounder
+from grounding.model.network import build_grounder
+from grounding.model.pins import FREE
 from grounding.model.ranking import Decoding
 from grounding.model.standardised import StandardisedLinear, calibrate
 from grounding.model.targets import HardTargets, SoftTargets, targets_for
+from grounding.model.transitions import AdditiveTransitions, GeometricTransitions
 from grounding.regions.candidates import CandidateRule, choose_candidates, every_region
 from grounding.regions.cues import CUES
 from grounding.regions.store import Regions
@@ -22,7 +29,7 @@ from grounding.structures.boxes import apply_offsets
 from grounding.structures.records import Caption, Photo, Phrase
 from grounding.text.encoder import Bert, TextEncoder
 from grounding.text.spans import context_spans
-from tests.support import SMALL_BERT
+from tests.support import SMALL_BERT, command
 
 HIT, NOWHERE = ((0, 0, 50, 50),), ((98, 98, 99, 99),)
 
@@ -59,12 +66,25 @@ def trainable(one, protocol="merged"):
     return collate_labelled([one], protocol).trainable()
 
 
+def untrained(sizes, architecture, **shape):
+    width, ours = shape["width"], architecture == "default"
+
+    def emissions():
+        return GatedEmissions(sizes, width, 1) if ours else BilinearEmissions(width, 0.0)
+
+    def transitions(fused_size, context_size):
+        return (
+            GeometricTransitions(fused_size, context_size, width) if ours else AdditiveTransitions(sizes, context_size)
+        )
+
+    return build_grounder(
+        sizes, emissions, transitions, encoders=architecture, reads_caption=ours, instances=ours, **shape
+    )
+
+
 def network(example, architecture="default", **options):
     shape = {"width": 16, "dropout": 0.0, "chain": True, "context": "mlrg", "regression": True} | options
-    if architecture == "paper":
-        model = PaperGrounder(example.sizes, **shape)
-    else:
-        model = Grounder(example.sizes, attention_layers=1, reads_caption=True, instances=True, **shape)
+    model = untrained(example.sizes, architecture, **shape)
     for name, parameter in model.named_parameters():
         if not name.startswith("bert."):
             torch.nn.init.normal_(parameter, std=0.1)
@@ -229,13 +249,20 @@ def test_the_loss_is_its_weighted_terms(example):
     torch.testing.assert_close(terms["labels"], reference.soft_label_loss(scores.emissions, scores.transitions, q) / 2)
 
 
-def test_a_target_rule_is_checked_and_kept_off_the_padding():
-    iou, mask = torch.tensor([[0.5, 1.0, 0.0]]), torch.tensor([[True, True, False]])
-    assert targets_for(lambda iou: torch.full_like(iou, 1 / 3), iou, mask).tolist() == [[0.5, 0.5, 0]]
-    assert SoftTargets(power=2)(iou)[0].tolist() == pytest.approx([0.2, 0.8, 0])
+def test_a_target_rule_is_checked_kept_off_the_padding_and_given_the_boxes_that_it_names(example):
+    batch, gold = trainable(example("a man", [("a man", HIT)], regions=3))
+    gold = gold._replace(iou=torch.tensor([[0.5, 1.0, 0.0]]))
+    candidates = batch.candidates._replace(mask=torch.tensor([[True, True, False]]))
+    assert targets_for(lambda iou: torch.full_like(iou, 1 / 3), gold, candidates).tolist() == [[0.5, 0.5, 0]]
+    assert SoftTargets(power=2)(gold.iou)[0].tolist() == pytest.approx([0.2, 0.8, 0])
     for rule, message in ((lambda iou: iou, "sum to one"), (lambda iou: iou[0], "shape of iou")):
         with pytest.raises(GroundingError, match=message):
-            targets_for(rule, iou, mask)
+            targets_for(rule, gold, candidates)
+
+    def nearest(iou, boxes, gold_boxes):
+        return (-1e3 * (boxes - gold_boxes).abs().sum(2)).softmax(1)
+
+    assert targets_for(nearest, gold, candidates)[0].tolist() == pytest.approx([1, 0, 0])
 
 
 @pytest.mark.parametrize(
@@ -264,7 +291,7 @@ def test_the_instance_head_learns_each_gold_box_and_how_many_there_are(example):
     one = one._replace(candidates=one.candidates._replace(boxes=torch.tensor(THINGS).expand(2, -1, -1)))
     batch, gold = trainable(one)
     free = [torch.zeros(shape, requires_grad=True) for shape in ((2, 5), (2, 5), (2, 5, 4), (2,))]
-    scores, optimizer = Scores(free[0], None, None, *free[1:]), torch.optim.Adam(free, 0.02)
+    scores, optimizer = Scores(free[0]).with_extra("instances", Instances(*free[1:])), torch.optim.Adam(free, 0.02)
     for _ in range(200):
         optimizer.zero_grad()
         SoftLabelLoss(10, 1)(batch, scores, gold, SoftTargets()(gold.iou))["total"].backward()
@@ -282,7 +309,12 @@ def test_instances_are_distinct_likely_and_within_the_decoded_box(example):
     batch = collate([example("two men", [("two men", HIT)], regions=5)])
     batch = batch._replace(candidates=batch.candidates._replace(boxes=torch.tensor([THINGS])))
     emissions, instances = torch.tensor([[0.0, 0, 0, 9, 0]]), torch.tensor([[0.8, 0.8, 0.9, 0.1, 0.95]]).logit()
-    (ranking,) = decode(batch, Scores(emissions, instances=instances, several=torch.ones(1)), "viterbi", voting=False)
+    (ranking,) = decode(
+        batch,
+        Scores(emissions).with_extra("instances", Instances(instances, None, torch.ones(1))),
+        "viterbi",
+        voting=False,
+    )
     assert ranking.instances == [
         (pytest.approx(THINGS[2]), pytest.approx(0.9)),
         (pytest.approx([0.01, 0, 0.3, 0.5]), pytest.approx(0.8)),
@@ -321,7 +353,7 @@ def test_an_untrained_network_scores_as_the_detector_and_each_cue_has_a_name(exa
     queries = torch.randn(1, 3, 7)
     candidates = choose_candidates(regions, queries, queries[0], CandidateRule(4, 2, 0.9, True, True, False))
     one = one._replace(candidates=candidates)
-    model = Grounder(one.sizes, width=8, dropout=0, attention_layers=1, chain=True, context="m", regression=True)
+    model = untrained(one.sizes, "default", width=8, dropout=0, chain=True, context="m", regression=True)
     named = dict(zip(CUES, candidates.cues[0, 0].tolist(), strict=True))
     assert named["logit"] == named["best_logit"] == pytest.approx(regions.logits(queries[:, 0]).max().item())
     assert named["has_description"] == 1 and candidates.cues[0, -1, CUES.index("is_whole_image")] == 1
@@ -340,7 +372,7 @@ def test_tau_is_indexed_previous_next_and_reads_each_phrases_own_candidates(exam
     batch = collate([example("a man with a dog", [("a man", HIT), ("a dog", HIT)], regions=5)])
     batch = batch._replace(candidates=batch.candidates._replace(boxes=torch.tensor([THINGS, THINGS[::-1]])))
     torch.manual_seed(0)
-    layer, fused = Transitions(3, 0, 4), torch.randn(2, 5, 3)
+    layer, fused = GeometricTransitions(3, 0, 4), torch.randn(2, 5, 3)
     torch.nn.init.normal_(layer.weights.bias)
 
     def tau(boxes, fused):
@@ -372,3 +404,21 @@ def test_padding_is_never_a_target_or_an_answer_and_a_near_miss_is_not_trained(e
     assert not match_gold([one.photo], padded, "merged").iou.any()
     both = collate([one, example("a cat", [("a cat", HIT)], regions=3)])
     assert network(one)(both).emissions[0, 1:].isneginf().all()
+
+
+def test_the_papers_model_runs_no_extension(tiny, tmp_path):
+    ran = set()
+
+    def watch(frame, event, _):
+        if "extensions" in Path(frame.f_code.co_filename).parts and event == "call":
+            ran.add(frame.f_code.co_name)
+
+    for model, is_plain in (("paper_small", True), ("default", False)):
+        sys.setprofile(watch)
+        try:
+            command(
+                "train", *tiny, f"model={model}", "trainer.max_steps=1", "test=false", f"output_dir={tmp_path / model}"
+            )
+        finally:
+            sys.setprofile(None)
+        assert (not ran) == is_plain, ran

@@ -29,9 +29,9 @@ from tests.support import command, read_json
         ("a [red] hat", ["red"], [0]),
     ],
 )
-def test_the_parts_of_a_marked_caption(shipped, typed, phrases, given):
+def test_the_parts_of_a_marked_caption(find_phrases, typed, phrases, given):
     (chain,) = read_typed(typed, None)
-    ((caption, rows),) = parted([chain.caption], shipped._find_phrases)
+    ((caption, rows),) = parted([chain.caption], find_phrases)
     assert (list(map(caption.words_of, caption.phrases)), rows) == (phrases, given)
 
 
@@ -70,13 +70,6 @@ def test_pins_and_explanations_count_the_marked_phrases_alone(reasoner, scene):
     assert (whole.box, whole.probability, pinned.box) == (wanted.box, wanted.probability, pin)
     first, second = reasoner.explain(scene, caption, gold={1: pin}, pins={1: pin}).phrases
     assert first.targets is None and second.targets.sum() == pytest.approx(1) and second.previous is None
-
-
-@pytest.mark.parametrize("label", ["no helmet", "person without helmet", "isn't ripe"])
-def test_a_label_that_denies_gets_a_warning(shipped, scene, label):
-    with pytest.warns(UserWarning, match="cannot read the denial") as warned:
-        shipped.detect(scene, ["knot", label])
-    assert not any("knot" in str(one.message) for one in warned)
 
 
 def test_a_set_of_expressions_is_scored_on_the_boxes_that_prediction_gives(checkpoint, reasoner, scenes, tmp_path):

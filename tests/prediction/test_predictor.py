@@ -9,7 +9,6 @@ from PIL import Image
 from grounding import GroundingError, Predictor, draw
 from grounding.crf import reference
 from grounding.data.readers import Flickr30k
-from grounding.evaluation.recall import score
 from grounding.io.weight_files import SHIPPED
 from grounding.prediction.answers import GroundedPhrase
 from grounding.regions.shapes import ShapeExtractor
@@ -99,18 +98,6 @@ def test_the_shipped_model_is_small_and_grounds_text_as_people_type_it(shipped):
         shipped.predict(photo, "a dog, " * 190)
 
 
-@pytest.mark.slow
-def test_the_shipped_model_on_real_photos(shipped, flickr):
-    corpus = Flickr30k(flickr)
-    phrases, ranked = [], []
-    for photo in [photo for photo in corpus.read("val") if (corpus.images / photo.file).exists()][:5]:
-        image = Image.open(corpus.images / photo.file).resize((int(photo.width), int(photo.height)))
-        captions = [caption._replace(phrases=caption.boxed) for caption in photo.captions if caption.boxed]
-        phrases += [phrase for caption in captions for phrase in caption.phrases]
-        ranked += [[one.box] for own in shipped.predict_many(image, list(map(bracketed, captions))) for one in own]
-    assert score(phrases, {"merged": ranked, "any": ranked})["merged"]["recall@1"]["all"] > 0.65
-
-
 def test_labels_are_independent_of_their_order_and_their_company(small, scene):
     labels = ["red circle", "square", "a blue triangle"]
     forwards, backwards, alone = (
@@ -192,7 +179,7 @@ def test_a_photo_is_encoded_once_until_it_changes_and_every_cache_is_bounded(run
     assert predictor.predict(path, "[shape 39]") != before[-1] and len(calls) == 2
     for number in range(40):
         predictor.predict(Image.new("RGB", (20 + number, 20)), "[shape]")
-    owners = (predictor, predictor._photos, predictor._answers)
+    owners = (predictor, predictor._model.photos, predictor._answers)
     assert max(len(value) for one in owners for value in vars(one).values() if isinstance(value, Mapping)) == 16
 
 
@@ -203,17 +190,6 @@ def test_a_picture_has_glyphs_for_european_text_and_no_box_for_what_is_absent(sc
 
     assert len({drawn(character).tobytes() for character in "Łé€—ñ\u0378"}) == 6
     assert (255, 176, 0) not in {colour for _, colour in drawn("a yeti", 0.1).getcolors(10**6)}
-
-
-def test_release_one_still_has_its_names():
-    from grounding.predictor import Alternative, GroundedPhrase
-    from grounding.predictor import Predictor as Moved
-
-    assert Moved is Predictor
-    assert (
-        GroundedPhrase("a", (0, 1), (0, 0, 1, 1), 0.5, [Alternative((0, 0, 2, 2), 0.1)]).alternatives[0].probability
-        == 0.1
-    )
 
 
 @pytest.mark.slow

@@ -150,7 +150,7 @@ def test_only_a_runs_own_files_go_and_it_says_so(tiny, tmp_path):
     command("train", *tiny, f"output_dir={tmp_path}")
     said = command("train", f"resume={tmp_path}", "test=false").partition("Removing")[2].splitlines()[0]
     assert "test_predictions.json" in said and not (tmp_path / "test_predictions.json").exists()
-    assert "is not a report" in refusal("report", tmp_path)
+    assert "not written by this program" in refusal("report", tmp_path)
     assert [path.read_text() for path in mine] == ["mine"] * 3
 
 

@@ -15,6 +15,8 @@ from tests.support import SMALL_BERT, command, read_json, refusal
 SWAPS = {
     "targets": ["targets._target_=my_ideas.targets.Tempered", "+targets.temperature=0.2"],
     "loss": ["loss._target_=my_ideas.loss.Confident", "+loss.weight=0.5"],
+    "emissions": ["emissions._target_=my_ideas.emissions.Cosine", "+emissions.scale=5"],
+    "transitions": ["transitions._target_=my_ideas.transitions.Offset"],
     "network": ["network._target_=my_ideas.network.Bilinear", "+network.rank=8"],
     "regions": ["regions._target_=my_ideas.regions.Windows", "+regions.steps=14"],
     "data": ["data._target_=my_ideas.data.Table"],
@@ -37,10 +39,15 @@ def forget_the_package():
         del sys.modules[name]
 
 
-@pytest.mark.parametrize("groups", [*([group] for group in SWAPS), list(SWAPS)], ids="+".join)
+@pytest.mark.parametrize(
+    "groups",
+    [["network"], ["emissions"], ["transitions"], ["targets"], ["loss"], ["regions", "data", "network"]],
+    ids="+".join,
+)
 def test_it_trains_evaluates_resumes_and_predicts_but_only_with_trust(tiny, run, scenes, table, groups):
     overrides = [one for group in groups for one in SWAPS[group]] + [f"data.root={table}"] * ("data" in groups)
     folder, photo = RunFolder(table / "run"), scenes / "flickr30k-images/val-0.jpg"
+    tiny = [one for one in tiny if "data" not in groups or "data.scenes" not in one]
     command("train", *tiny, *overrides, "trainer.max_epochs=3", f"output_dir={folder.path}")
     assert read_json(folder.predictions("test")) != read_json(run / "test_predictions.json")
     assert ("train/loss_entropy" in folder.read_curves()) == ("loss" in groups)
@@ -109,3 +116,12 @@ def test_no_name_passes_for_one_of_our_parts(run, target):
         else:
             changed.trainer.profiler = {"_target_": target}
         assert outside_classes(changed) == [target]
+
+
+def test_a_comparison_names_each_class(tiny, tmp_path):
+    swept = "transitions._target_=my_ideas.transitions.Offset,grounding.model.transitions.AdditiveTransitions"
+    command("train", "-m", *tiny, swept, "test=false", f"output_dir={tmp_path}")
+    table = command("compare", tmp_path)
+    assert (
+        "Offset" in table and "AdditiveTransitions" in table and "code=" not in table and "different code" not in table
+    )

@@ -123,33 +123,35 @@ def test_with_trust_a_stored_path_is_followed(run, tmp_path):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["experiment=hl_ccrf", "model.labels=hard", "targets=hard", "targets._target_=grounding.model.targets.HardTargets"],
+    ["experiment=hl_ccrf", "model.labels=hard", "targets._target_=grounding.model.targets.HardTargets"],
 )
 def test_every_spelling_of_hard_labels_is_stored_alike(spelling):
     settings = compose_settings(spelling, "output_dir=x")
     assert (settings.model.labels, settings.targets.target) == ("hard", "grounding.model.targets.HardTargets")
 
 
-def test_a_setting_has_one_value():
-    settings = compose_settings("+network.width=32", "+loss.voting_weight=2")
-    assert (settings.model.width, settings.model.voting_weight) == (32, 2)
-    assert settings.network.model_extra == settings.loss.model_extra == {}
-    assert not compose_settings("model=paper", "experiment=best").model.reads_caption
+def test_a_target_rule_of_ones_own_is_neither_soft_nor_hard():
     assert compose_settings("targets._target_=my_ideas.targets.Tempered").model.labels is None
-    moved = compose_settings("network._target_=grounding.model.paper.PaperGrounder")
-    assert (moved.model.architecture, moved.network.target) == ("paper", "grounding.model.network.PaperGrounder")
 
 
 @pytest.mark.parametrize(
-    "overrides",
+    ("overrides", "message"),
     [
-        "+network.width=32 model.width=64",
-        "model.labels=hard targets._target_=grounding.model.targets.SoftTargets",
-        "model=paper model.instances=true",
+        ("+network.width=32", "is spelt model.width"),
+        ("model.labels=hard targets._target_=grounding.model.targets.SoftTargets", "Give one of them"),
+        ("model.chain=false model.context=m", "needs model.chain=true"),
+        ("model=paper model.attention_layers=2", "no part of this model takes it"),
+        ("encoder.lr=1e-4", "needs encoder.finetune=true"),
+        ("candidates.per_phrase=3", "every region is a candidate"),
+        ("effort=fast", "for task=detection"),
+        ("data=flickr30k data.root=. data.name=x", "takes no data.name"),
+        ("data=voc data.root=. optimizer.lr=1", "trains no network"),
+        ("data=voc data.root=. init=null", "task=grounding"),
+        ("+trainer.default_root_dir=x", "output_dir"),
     ],
 )
-def test_typed_settings_that_disagree_are_refused(overrides):
-    with pytest.raises(GroundingError, match=r"model\.(width|labels|instances)"):
+def test_a_typed_key_is_used_or_refused(overrides, message):
+    with pytest.raises(GroundingError, match=message):
         compose_settings(*overrides.split())
 
 

@@ -1,6 +1,7 @@
 """What Lightning's and Hydra's users expect to work, and settings that must reach the experiment."""
 
 import shutil
+from unittest import mock
 
 import pytest
 import torch
@@ -68,16 +69,14 @@ def test_early_stopping_ends_a_run_for_good(tiny, tmp_path, monitor):
     assert "Epoch 5" in output and "Epoch 6" not in output
 
 
-def test_trainer_callbacks_a_model_checkpoint_and_the_profiler(tiny, tmp_path):
-    callbacks = f"[{{_target_:{__name__}.Watch}},{{_target_:pytorch_lightning.callbacks.ModelCheckpoint}}]"
-    output = command(
-        "train", *tiny, f"+trainer.callbacks={callbacks}", "+trainer.profiler=simple", f"output_dir={tmp_path}"
-    )
+def test_callbacks_a_model_checkpoint_and_the_profiler(tiny, tmp_path):
+    callbacks = f"{{watch:{{_target_:{__name__}.Watch}},keep:{{_target_:pytorch_lightning.callbacks.ModelCheckpoint}}}}"
+    output = command("train", *tiny, f"++callbacks={callbacks}", "+trainer.profiler=simple", f"output_dir={tmp_path}")
     assert len(Watch.steps) == 4 and "run_training_batch" in output
     assert len(list(tmp_path.rglob("epoch=0*.ckpt"))) == 1
 
 
-def test_a_sweep_runs_on_a_listed_device_and_refuses_ddp(tiny, tmp_path, monkeypatch):
+def test_a_sweep_runs_on_a_listed_device_and_refuses_ddp(tiny, tmp_path, monkeypatch, capsys):
     # A list of one index is for GPUs. Here the CPU reads it as one device.
     monkeypatch.setattr(
         "pytorch_lightning.accelerators.cpu._parse_cpu_cores",
@@ -85,20 +84,27 @@ def test_a_sweep_runs_on_a_listed_device_and_refuses_ddp(tiny, tmp_path, monkeyp
     )
     command("train", "-m", *tiny, "seed=0,1", "trainer.devices=[1]", f"output_dir={tmp_path}/one")
     assert (tmp_path / "one/1/metrics.json").is_file()
-    assert "cannot run a sweep" in refusal("train", "-m", *tiny, "trainer=ddp", f"output_dir={tmp_path}/two")
+    with pytest.raises(SystemExit):
+        command("train", "-m", *tiny, "trainer=ddp", f"output_dir={tmp_path}/two")
+    assert "cannot run a sweep" in capsys.readouterr().err
+
+
+def test_a_job_that_diverges_does_not_end_its_sweep(tiny, tmp_path, capsys):
+    with pytest.raises(SystemExit) as stopped:
+        command("train", "-m", *tiny, "optimizer.lr=1e30,1e-3", f"output_dir={tmp_path}")
+    said = capsys.readouterr().err
+    assert stopped.value.code and "Job 0 failed" in said and "lower optimizer.lr" in said and "Traceback" not in said
+    assert [path.parent.name for path in tmp_path.glob("*/metrics.json")] == ["1"]
 
 
 def test_a_model_file_is_honoured_unless_an_experiment_is_named(tiny, tmp_path):
-    default = (REPOSITORY / "configs/model/default.yaml").read_text(encoding="utf-8")
     (tmp_path / "model").mkdir()
-    (tmp_path / "model/mine.yaml").write_text(
-        default.replace("labels: soft", "labels: hard").replace("chain: true", "chain: false"), encoding="utf-8"
-    )
+    (tmp_path / "model/mine.yaml").write_text("labels: hard\nchain: false", encoding="utf-8")
     mine = [*tiny, f"hydra.searchpath=[file://{tmp_path}]", "model=mine"]
     for more, rule, chain in (
         ([], "HardTargets", False),
         (["experiment=sl_ccrf"], "SoftTargets", True),
-        (["targets=soft"], "SoftTargets", False),
+        (["model.labels=soft"], "SoftTargets", False),
     ):
         module, _ = ready(*mine, *more)
         assert (type(module.targets).__name__, module.model.transitions is not None) == (rule, chain)
@@ -184,6 +190,12 @@ def test_the_decoding_settings_reach_the_decoder(run, tmp_path, override):
     assert read_json(tmp_path / "test_predictions.json") != read_json(run / "test_predictions.json")
 
 
+def test_init_says_which_weights_are_dropped_and_which_are_new(run, tiny, tmp_path):
+    changes = ["model.instances=false", "model.reads_caption=true"]
+    said = command("train", *tiny, f"init={run}/checkpoints/best.ckpt", *changes, f"output_dir={tmp_path}")
+    assert "start anew: phrases.attention" in said and "are dropped: instances" in said
+
+
 def test_init_starts_from_a_checkpoints_model_and_weights(run, cache, scenes, tmp_path):
     best = run / "checkpoints/best.ckpt"
     still = [
@@ -196,7 +208,7 @@ def test_init_starts_from_a_checkpoints_model_and_weights(run, cache, scenes, tm
     ]
     command("train", *still, f"init={best}", "model.dropout=0.1", f"output_dir={tmp_path}/run")
     card, weights = load_checkpoint(tmp_path / "run/checkpoints/best.ckpt")
-    assert (card.settings.model.width, card.settings.regions.kind, card.settings.model.dropout) == (16, "shapes", 0.1)
+    assert (card.settings.model.width, card.settings.model.dropout) == (16, 0.1)
     torch.testing.assert_close(weights, load_checkpoint(best).weights)
     assert "does not fit" in refusal("train", *still, f"init={best}", "model.width=32", f"output_dir={tmp_path}/wide")
 
@@ -256,8 +268,11 @@ def test_absent_phrases_teach_presence(tiny, tmp_path, monkeypatch):
 
 def test_the_logged_loss_is_the_mean_over_the_processes(tiny, monkeypatch):
     module, _ = ready(*tiny)
-    monkeypatch.setattr(module, "_from_all", lambda own: [own, {"total": 3.0, "presence": 1.0}, {}])
-    assert module._means({"total": 1.0}) == {"total": 2, "presence": 1}
+    others = [{"total": 3.0, "presence": 1.0}, {}]
+    monkeypatch.setattr("grounding.training.module.from_all", lambda own, _: [own, *others])
+    module.trainer, module.log_dict, module.log = mock.Mock(), mock.Mock(), mock.Mock()
+    module._log_losses({"total": 1.0})
+    assert module.log_dict.call_args.args == ({"train/loss_total": 2, "train/loss_presence": 1},)
 
 
 def test_a_run_records_what_produced_it(run):
@@ -288,7 +303,7 @@ def test_an_ensembles_members_differ_train_alone_and_answer_together(tiny):
 
 def test_what_is_named_beside_init_is_used_or_refused(run, tiny, tmp_path):
     init = f"init={run}/checkpoints/best.ckpt"
-    assert compose_settings(init, "targets=hard").model.labels == "hard"
+    assert compose_settings(init, "model.labels=hard").model.labels == "hard"
     assert ready(*tiny, init, "model.chain=false")[0].model.transitions is None
     assert "cannot change a model that exists" in refusal("train", init, "experiment=hl")
     assert "leave model.members" in refusal("train", init, "model.members=2", f"cache_dir={tmp_path}/cache")

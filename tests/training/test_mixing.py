@@ -72,12 +72,12 @@ def test_a_photo_in_one_sets_train_and_anothers_val_is_refused(tiny, scenes, dis
 
 def test_one_file_cannot_be_a_sets_train_and_its_val(tiny, discs, tmp_path):
     mixed = ["mix=coco", f"mix.coco.root={discs}/train/_annotations.coco.json"]
-    assert "coco_train are also in coco_val" in refusal("train", *tiny, *mixed, f"output_dir={tmp_path / 'run'}")
+    assert "has no val split" in refusal("train", *tiny, *mixed, f"output_dir={tmp_path / 'run'}")
 
 
 def test_a_set_of_labels_does_not_ignore_mix(discs, tmp_path):
     sets = ["data=coco", f"data.root={discs}", "mix=coco", f"mix.coco.root={discs}"]
-    assert "without mix" in refusal("train", *sets, f"output_dir={tmp_path / 'run'}")
+    assert "mix would have no effect" in refusal("train", *sets, f"output_dir={tmp_path / 'run'}")
 
 
 def test_a_resized_copy_is_known_by_its_number_and_its_pixels(scenes, tmp_path):
@@ -91,7 +91,7 @@ def test_a_resized_copy_is_known_by_its_number_and_its_pixels(scenes, tmp_path):
     ("overrides", "message"),
     [
         (["mix=coco"], "mix.coco.root"),
-        (["+mix.mine.root=there"], "mix.mine.format must be one of"),
+        (["+mix.mine.root=there"], "mix.mine: format must be one of"),
         (["+mix.mine.format=jsonl", "+mix.mine.root=nowhere"], "mix.mine.root"),
         (["+mix.mine.format=jsonl", "+mix.mine.roots=."], "mix.mine.roots is unknown"),
         (["+mix.mine.format=jsonl", "+mix.mine.root=no/data.here"], "no/data.here does not exist. Check mix.mine.root"),

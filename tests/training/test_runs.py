@@ -211,7 +211,7 @@ def test_real_images_through_the_real_extractor(flickr, cache, tmp_path):
 
 
 def test_an_evaluation_remembers_its_training_and_cannot_be_resumed(run, tmp_path):
-    overrides = ["split=val", "model.decoder=smoothing", "regions.model=elsewhere", f"output_dir={tmp_path}"]
+    overrides = ["split=val", "model.decoder=smoothing", f"output_dir={tmp_path}"]
     command("evaluate", f"checkpoint={run}/checkpoints/best.ckpt", *overrides)
     assert "model.decoder=viterbi->smoothing" in command("compare", run, tmp_path)
     assert "holds an evaluation" in refusal("train", f"resume={tmp_path}")

@@ -10,7 +10,7 @@ from grounding import GroundingError
 from grounding.runs.folder import RunFolder
 from grounding.training import compose_settings
 from grounding.training.tracking import check_tracking, tracked
-from tests.support import read_json
+from tests.support import command, read_json
 
 
 def test_a_failed_login_is_known_before_training(monkeypatch):
@@ -39,3 +39,16 @@ def test_every_example_has_the_one_table_of_names_that_wandb_keeps(run):
     names = overlays[-1]["class_labels"]
     boxes = [box for overlay in overlays for box in overlay["box_data"]]
     assert len(names) > 2 and all(names[str(box["class_id"])] == box["box_caption"] for box in boxes)
+
+
+def test_metrics_tables_and_pictures_share_their_steps_and_their_unit(tiny, tmp_path, monkeypatch):
+    rows, log = [], wandb.sdk.wandb_run.Run.log
+    monkeypatch.setattr(
+        wandb.sdk.wandb_run.Run, "log", lambda run, row, **more: rows.append(row) or log(run, row, **more)
+    )
+    command("train", *tiny, "logger.mode=offline", "trainer.log_every_n_steps=2", f"output_dir={tmp_path}")
+    metrics, pictures = (next(row for row in rows if key in row) for key in ("val/merged_recall@1", "val/examples"))
+    assert metrics["trainer/global_step"] == pictures["trainer/global_step"]
+    assert pictures["val/by_type"].data[0][2] == pytest.approx(metrics["val/merged_recall@1"], abs=1e-4)
+    assert len(pictures["val/mistakes"].data) == round(56 * (1 - metrics["val/merged_recall@1"]))
+    assert any(row.get("train/gradient_norm", 0) > 0 and row["train/learning_rate"] > 0 for row in rows)

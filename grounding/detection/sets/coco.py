@@ -86,8 +86,8 @@ class Coco(LabelledSet):
         files = defaultdict(list)
         for path in self._candidates:
             files[split_within(path.stem) or split_named(path.absolute().parent.name) or ""].append(path)
-        files["train"] = files["train"] or files[""]
-        del files[""]
+        unnamed = files.pop("", [])
+        files["train"] = files["train"] or unnamed
         numbers, lists, faults = dict[str, int](), dict[str, PhotoList](), dict[str, str]()
         for split, (path, *others) in sorted(
             ((k, v) for k, v in files.items() if v), key=lambda one: one[0] != "train"

@@ -7,7 +7,7 @@ from grounding.data.synthetic import Composer, wordings
 from grounding.data.synthetic.absence import Absence
 from grounding.data.synthetic.typed import typed_captions
 from grounding.data.synthetic.wordings import filled
-from grounding.detection.records import AnnotatedPhoto, Thing
+from grounding.detection.records import AnnotatedPhoto, Annotation
 from grounding.structures.records import Caption, Photo, Phrase
 from grounding.text.english import COLOURS, PEOPLE, head_word, split_description
 
@@ -123,7 +123,7 @@ def test_an_exchanged_phrase_is_absent_and_the_others_keep_their_words():
 
 def test_a_set_of_labels_gives_each_box_and_leaves_nothing_out():
     def labelled(name, **boxes):
-        things = tuple(Thing(label.replace("_", " "), box) for label, own in boxes.items() for box in own)
+        things = tuple(Annotation(label.replace("_", " "), box) for label, own in boxes.items() for box in own)
         return AnnotatedPhoto(name, name, 100, 100, things, ()).as_photo()
 
     speck = (50, 0, 51, 2)

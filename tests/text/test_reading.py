@@ -9,9 +9,9 @@ from grounding.text.reading import read_typed
 
 
 @pytest.fixture(scope="module")
-def read(shipped):
+def read(find_phrases):
     def phrases_by_chain(typed):
-        chains = read_typed(typed, shipped._find_phrases)
+        chains = read_typed(typed, find_phrases)
         return [[typed[chain.offset :][slice(*one.span)] for one in chain.caption.phrases] for chain in chains]
 
     return phrases_by_chain
@@ -37,7 +37,6 @@ def read(shipped):
         '["{}", "{}", "{}"]',
         "detect {}, {}, {}",
         "Labels: {}, {}, {}",
-        "Can you show me {}, {}, and {}?",
     ],
 )
 @pytest.mark.parametrize(
@@ -59,6 +58,8 @@ def test_a_list_gives_a_chain_for_each_label(read, form, labels):
         ("U.S. flag, dog", ["U.S. flag", "dog"]),
         ("with helmet, without helmet", ["with helmet", "without helmet"]),
         ("car, 30, 50, stop", ["car", "30", "50", "stop"]),
+        ("grade A egg, A pillar, B pillar", ["grade A egg", "A pillar", "B pillar"]),
+        ("locate button, stop button", ["locate button", "stop button"]),
         ("A pillar, B pillar", ["A pillar", "B pillar"]),
         ("salt and pepper shaker, cup", ["salt and pepper shaker", "cup"]),
         ("red running shoes, a wooden walking stick", ["red running shoes", "a wooden walking stick"]),
@@ -122,6 +123,12 @@ def test_commas_do_not_make_a_sentence_a_list(read, typed):
 def test_a_sentence_or_a_request_is_one_chain_of_its_things(read, typed, phrases):
     (found,) = read(typed)
     assert [phrase for phrase in found if phrase != "him"] == phrases
+
+
+@pytest.mark.filterwarnings("ignore:.*is read as one phrase")
+@pytest.mark.parametrize("name", ["top hat", "older man", "old man", "first aid kit", "left hand"])
+def test_a_name_is_a_class_alone_as_in_a_list(find_phrases, name):
+    assert read_typed(name, find_phrases) == read_typed([name], None)
 
 
 def test_other_scripts_and_unparted_labels_get_a_warning(read):

@@ -1,15 +1,17 @@
-"""The chain with its nowhere label, against enumeration."""
+"""The chain with its null label, against enumeration."""
 
 import itertools
 import math
 
 import pytest
 import torch
-from grounding.model.ours.answering import ABSENT, FREE, answer
 
 from grounding.model.chains import Chains
+from grounding.model.decoding import answer
 from grounding.model.extensions.counting import counts_beyond, pick_loss
+from grounding.model.extensions.negation import Roles
 from grounding.model.extensions.null_label import given, holds, less_the_gone, null_label_loss, with_null_label
+from grounding.model.pins import ABSENT, FREE
 from grounding.model.ranking import Decoding
 from grounding.structures.batch import Batch, Candidates, Gold, Scores, Text
 
@@ -26,7 +28,13 @@ def batch_of(*lengths, labels=3):
         torch.zeros(phrases, 0),
     )
     text = Text(torch.zeros(0), torch.zeros(0, 0), torch.ones(len(lengths)), torch.zeros(phrases, 2))
-    return Batch(text, torch.zeros(1, 1), candidates, torch.repeat_interleave(torch.tensor(lengths)))
+    return Batch(
+        text,
+        torch.zeros(1, 1),
+        candidates,
+        torch.repeat_interleave(torch.tensor(lengths)),
+        torch.zeros(phrases, dtype=torch.bool),
+    )
 
 
 class Fixed:
@@ -39,7 +47,14 @@ class Fixed:
 
 def answered(scores, presence, pins=None, absent_below=0.3, parts=None):
     batch = batch_of(len(presence), labels=scores.emissions.shape[1])
-    return answer(Fixed(scores, presence), batch, Decoding("viterbi", False, 0.5, absent_below), pins, parts=parts)
+    batch = batch if parts is None else batch._replace(parts=parts)
+    return answer(Fixed(scores, presence), batch, Decoding("viterbi", False, 0.5, absent_below), pins)
+
+
+def with_roles(scores, **given):
+    logits = {name: torch.full((len(scores.emissions),), -9.0) for name in ("describes", "denied")}
+    given = {name: torch.as_tensor(value).float() for name, value in given.items()}
+    return scores.with_extra("roles", Roles(**{"links": torch.zeros(len(scores.emissions)), **logits, **given}))
 
 
 def paths(scores):
@@ -57,7 +72,7 @@ def paths(scores):
 
 def drawn(seed):
     torch.manual_seed(seed)
-    batch, scores = batch_of(4), Scores(torch.randn(4, 3), 2 * torch.randn(3, 3, 3), links=torch.randn(3))
+    batch, scores = batch_of(4), with_roles(Scores(torch.randn(4, 3), 2 * torch.randn(3, 3, 3)), links=torch.randn(4))
     denied = (torch.rand(4) < 0.4) & batch.follows()
     return batch, scores, denied, with_null_label(batch, scores, torch.randn(4), denied)
 
@@ -76,7 +91,7 @@ def test_a_description_holds_with_the_joint_probability_of_its_parts(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_which_are_nowhere_and_where_the_rest_are_make_up_the_whole_chain(seed):
+def test_which_are_null_and_where_the_rest_are_make_up_the_whole_chain(seed):
     batch, scores, denied, whole = drawn(seed)
     gone = (torch.rand(4) < 0.4) | denied
     gone[seed % 4 if not denied[seed % 4] else 0] = False
@@ -98,7 +113,7 @@ def test_the_levels_of_the_potentials_say_nothing_of_presence():
     torch.manual_seed(0)
     scores = Scores(torch.randn(2, 3) + 7, 3 * torch.randn(1, 3, 3) - 20)
     assert [one.present for one in answered(scores, [2.0, -1.0])] == pytest.approx([0.881, 0.269], abs=1e-3)
-    assert answered(scores._replace(links=torch.tensor([-5.0])), [2.0, -1.0])[1].present < 0.05
+    assert answered(with_roles(scores, links=[0, -5]), [2.0, -1.0])[1].present < 0.05
 
 
 # The first person is the more prominent, and has the one hat.
@@ -106,10 +121,10 @@ HAT = Scores(torch.tensor([[1.0, 0], [0, -9]]), torch.tensor([[[0.0, 0], [-9, 0]
 
 
 def saying(denied):
-    return HAT._replace(describes=torch.tensor([-9.0, 9]), denied=torch.tensor([-9.0, denied]))
+    return with_roles(HAT, describes=[-9, 9], denied=[-9, denied])
 
 
-def test_a_denial_picks_the_one_that_has_none():
+def test_a_negation_picks_the_one_that_has_none():
     (wearer, hat), (other, no_hat) = (answered(saying(denied), [9.0, 4.0]) for denied in (-9, 9))
     assert wearer.boxes[0] == pytest.approx(PLACES[0]) and min(wearer.present, hat.present) > 0.9
     assert other.boxes[0] == pytest.approx(PLACES[1]) and other.probabilities[0] > 0.95
@@ -122,24 +137,24 @@ def test_pinning_the_hat_that_is_denied_gives_the_other_man():
     assert hat.boxes[0] == pytest.approx(PLACES[0]) and hat.present == 1
 
 
-def test_a_denial_is_in_doubt_where_there_is_no_chain_to_carry_it():
+def test_a_negation_is_in_doubt_where_there_is_no_chain_to_carry_it():
     assert answered(saying(9)._replace(transitions=None), [9.0, 4.0])[1].doubtful_negation
 
 
-def test_with_no_hat_anywhere_the_description_fails_and_the_denial_holds():
+def test_with_no_hat_anywhere_the_description_fails_and_the_negation_holds():
     assert answered(saying(-9), [9.0, -4.0])[0].present < 0.05 < 0.95 < answered(saying(9), [9.0, -4.0])[0].present
     assert answered(HAT, [9.0, -4.0])[0].present > 0.95, "in a sentence, the man is still there"
     assert answered(HAT, [9.0, -4.0], parts=torch.tensor([False, True]))[0].present < 0.05
 
 
-def test_a_denial_fails_where_everybody_has_one():
+def test_a_negation_fails_where_everybody_has_one():
     everybody = saying(9)._replace(transitions=torch.zeros(1, 2, 2))
     assert answered(everybody, [9.0, 4.0])[0].present < 0.1
 
 
 @pytest.mark.parametrize(("logits", "doubts"), [((-9, 9), 0), ((-9, -9), 0), ((-9, 0.3), 1), ((9, -9), 1)])
-def test_a_denial_that_is_unsure_or_that_no_edge_carries_is_in_doubt(logits, doubts):
-    rankings = answered(saying(0)._replace(denied=torch.tensor(logits, dtype=torch.float)), [9.0, 4.0])
+def test_a_negation_that_is_unsure_or_that_no_edge_carries_is_in_doubt(logits, doubts):
+    rankings = answered(with_roles(HAT, describes=[-9, 9], denied=logits), [9.0, 4.0])
     assert sum(one.doubtful_negation for one in rankings) == doubts
 
 
@@ -153,30 +168,6 @@ def test_an_absent_phrase_follows_its_neighbours_and_cannot_drag_them():
     assert absent.present < 0.3 and max(absent.probabilities) != pytest.approx(scores.emissions[1].softmax(0).max())
     pinned = answered(scores, [3.0, 3, 3], torch.tensor([FREE, ABSENT, FREE]))
     assert pinned[1].present == 0 and pinned[0].probabilities == pytest.approx(first.probabilities)
-
-
-@pytest.mark.parametrize(("pull", "inertia", "place"), [(1.5, 0, 1), (1.5, 1.5, 0), (4, 1.5, 1)])
-def test_a_pin_moves_a_neighbour_only_if_it_outweighs_the_inertia(pull, inertia, place):
-    """The third label is the pinned box, which only the first phrase has."""
-    transitions = torch.zeros(1, 3, 3)
-    transitions[0, 2, 1] = pull
-    network = Fixed(Scores(torch.tensor([[0, 0, 5], [1, 0, -torch.inf]]), transitions), [9.0, 9.0])
-    decoding = Decoding("viterbi", False, 0.5, 0.3, inertia)
-    _, neighbour = answer(network, batch_of(2), decoding, torch.tensor([2, FREE]))
-    assert neighbour.boxes[0] == pytest.approx(PLACES[place])
-    exact = torch.tensor([1.0, pull]).softmax(0)[place].item()
-    assert neighbour.probabilities[0] == pytest.approx(exact, abs=1e-3), "the inertia changes no probability"
-
-
-@pytest.mark.parametrize(("lengths", "free", "place"), [((2,), [0, 1], 0), ((2,), [1, 0], 0), ((1, 1), [0, 1], 1)])
-def test_a_phrase_whose_box_is_pinned_for_another_takes_the_one_that_was_left(lengths, free, place):
-    """The first phrase leaves the left box for the right one, which is the third label. It moves no other caption."""
-    batch = batch_of(*lengths)
-    batch = batch._replace(candidates=batch.candidates._replace(boxes=batch.candidates.boxes[:, [0, 1, 1]]))
-    transitions = torch.zeros(2 - len(lengths), 3, 3)
-    network = Fixed(Scores(torch.tensor([[2, 0, 0], [*free, -torch.inf]]), transitions), [9.0, 9.0])
-    _, other = answer(network, batch, Decoding("viterbi", False, 0.5, 0.3, 1.5), torch.tensor([2, FREE]))
-    assert other.boxes[0] == pytest.approx(PLACES[place])
 
 
 def test_counts_leave_out_duplicates_and_weigh_the_doubtful():

@@ -4,7 +4,7 @@ import pytest
 
 from grounding.structures.boxes import iou, stacked
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::UserWarning")]
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 ROOFERS, DOGS, DINERS = (f"challenges/crowded/{number}.jpg" for number in (2162469360, 2616009069, 3400385314))
 HELMETED, CROUCHING = (3, 9, 95, 182), (54, 118, 207, 209)

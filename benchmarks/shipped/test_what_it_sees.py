@@ -5,9 +5,10 @@ import itertools
 import pytest
 from PIL import Image, ImageDraw
 
+from grounding.data.readers import Flickr30k
+from grounding.evaluation.recall import score
 from grounding.structures.boxes import iou, stacked
-
-pytestmark = pytest.mark.slow
+from tests.prediction.test_predictor import bracketed
 
 
 @pytest.fixture
@@ -103,3 +104,14 @@ def test_a_small_thing_in_a_large_photo_is_found(shipped, flickr):
         pytest.skip("The large photo is not beside the data")
     (giraffe, *_) = shipped.detect(photo, ["giraffe"])
     assert overlap(giraffe.box, (2781, 1728, 2881, 1867)) > 0.5
+
+
+def test_the_shipped_model_on_real_photos(shipped, flickr):
+    corpus = Flickr30k(flickr)
+    phrases, ranked = [], []
+    for photo in [photo for photo in corpus.read("val") if (corpus.images / photo.file).exists()][:5]:
+        image = Image.open(corpus.images / photo.file).resize((int(photo.width), int(photo.height)))
+        captions = [caption._replace(phrases=caption.boxed) for caption in photo.captions if caption.boxed]
+        phrases += [phrase for caption in captions for phrase in caption.phrases]
+        ranked += [[one.box] for own in shipped.predict_many(image, list(map(bracketed, captions))) for one in own]
+    assert score(phrases, {"merged": ranked, "any": ranked})["merged"]["recall@1"]["all"] > 0.65

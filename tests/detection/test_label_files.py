@@ -18,9 +18,11 @@ from pycocotools.coco import COCO
 
 from grounding import Predictor
 from grounding.cli.predict import main
-from grounding.data.readers import Coco, JsonLines, Yolo
+from grounding.data.readers import JsonLines
 from grounding.detection.jobs.exports import Labelled, Question, jsonl_text
 from grounding.detection.jobs.outputs import Outputs
+from grounding.detection.sets import Coco, Yolo
+from grounding.io.own_files import OwnFiles
 from grounding.prediction.answers import GroundedPhrase, Instance
 from tests.prediction.paint import Paint, painted
 from tests.support import command, read_json, refusal
@@ -48,7 +50,7 @@ def answers(tmp_path):
         Labelled(first, "a/photo.jpg", (200, 100), questions),
         Labelled(second, "b/photo.jpg", (120, 100), [Question.of(["A red: ball"], [ball], 0.5)]),
     ]
-    outputs = Outputs([first, second], tmp_path / "coco.json", tmp_path / "yolo", None, None)
+    outputs = Outputs([first, second], OwnFiles, tmp_path / "coco.json", tmp_path / "yolo")
     for number, photo in enumerate(photos):
         outputs.write_photo(number, photo)
     outputs.write_labels(lambda: photos)
@@ -168,9 +170,32 @@ def test_our_file_is_the_users_once_they_edit_it_and_bad_outputs_are_named(asked
     assert "named twice" in refusal(*asked, "--coco", "one", "--jsonl", "one")
     assert "is a folder" in refusal(*asked, "--coco", tmp_path)
     assert "cannot be written" in refusal(*asked, "--coco", photos / "0.png/deep/coco.json")
-    assert "is a photo" in refusal("predict", photos, photos / "0.png")
+    assert "is a file" in refusal("predict", photos, photos / "0.png")
     (tmp_path / "clip.mp4").write_bytes(b"\0\0\0 ftypisom")
-    assert "is a video" in refusal("predict", "clip.mp4", "dog")
+    assert "a video must be saved as frames" in refusal("predict", "clip.mp4", "dog")
+
+
+def test_no_job_replaces_anothers_files_and_none_shrinks_unasked(asked, photos, tmp_path):
+    command(*asked, "--yolo", "yolo", "--coco", "coco.json")
+    before = sorted(tmp_path.glob("yolo/*/*"))
+    (other := tmp_path / "day2").mkdir()
+    painted(9)[0].save(other / "9.png")
+    for output in (["--yolo", "yolo"], ["--coco", "coco.json"]):
+        assert "belongs to another job" in refusal("predict", other, *asked[2:], *output)
+        (photos / "0.png").unlink(missing_ok=True)
+        assert "would lose the labels of 0" in refusal(*asked, *output)
+    assert sorted(tmp_path.glob("yolo/*/*")) == before
+    command("predict", other, *asked[2:], "--yolo", "yolo", "--overwrite")
+    assert [path.name for path in sorted(tmp_path.glob("yolo/*/*"))] == ["9.png", "9.txt"]
+
+
+def test_the_chunker_and_an_export_go_through_the_same_guard(run, scenes, paint_model, tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("mine")
+    assert "not written by this program" in refusal("train_chunker", notes, "--root", scenes)
+    for _ in range(2):
+        command("export", paint_model, model := tmp_path / "model.safetensors")
+    assert "belongs to another job" in refusal("export", run / "checkpoints/best.ckpt", model)
+    assert notes.read_text() == "mine"
 
 
 @contextlib.contextmanager

@@ -54,7 +54,7 @@ def common(root, cache):
 @pytest.mark.parametrize("form", ["yolo", "jsonl"])
 def test_a_sets_classes_are_learnt_scored_and_reported(common, paint_model, tmp_path, form):
     run = RunFolder(tmp_path / "run")
-    said = command("train", f"data={form}", f"init={paint_model}", *common, f"output_dir={run.path}")
+    said = command("train", f"data={form}", "task=detection", f"init={paint_model}", *common, f"output_dir={run.path}")
     results = read_json(run.metrics)["val"]
     assert "AP on val (5 photos)" in said and read_json(run.analysis)["learning"]["ap_before"]["val"] < 0.1
     assert results["detection"]["ap"] > 0.9 and results["merged"]["recall@1"]["all"] == 1
@@ -114,7 +114,7 @@ def test_the_figures_are_those_of_pycocotools_used_as_its_own_demo_does():
                 chance.random() * side / 3,
                 chance.random(),
             )
-            things.append(Annotation("abc"[label], (x, y, x + side, y + side), crowd, area))
+            things.append(Annotation("abc"[label], (x, y, x + side, y + side), crowd, area, crowd))
             own.append(Detection("abc"[label], (x + shift, y, x + shift + side, y + side), score))
             common = {"image_id": number, "category_id": label}
             gold.append(common | {"id": len(gold) + 1, "bbox": [x, y, side, side], "iscrowd": int(crowd), "area": area})
@@ -136,3 +136,37 @@ def test_the_figures_are_those_of_pycocotools_used_as_its_own_demo_does():
     assert ours == pytest.approx(theirs.stats[:6].tolist()) and sum(by_class.values()) / 3 == pytest.approx(
         theirs.stats[0]
     )
+
+
+@pytest.mark.parametrize(("is_crowd", "ap50"), [(True, 1), (False, 1 / 3)])
+def test_small_wrong_boxes_are_forgiven_inside_a_crowd_and_not_inside_a_difficult_box(is_crowd, ap50):
+    gold = (Annotation("a", (0, 0, 100, 100), True, None, is_crowd), Annotation("a", (200, 0, 250, 50)))
+    boxes = [(10, 10, 20, 20), (30, 30, 40, 40), (0, 0, 100, 99), (200, 0, 250, 50)]
+    found = [Detection("a", box, 1 - rank / 10) for rank, box in enumerate(boxes)]
+    assert Scored([AnnotatedPhoto("", "", 300, 300, gold, "a")], [found], "a").results()["ap50"] == pytest.approx(ap50)
+
+
+def test_a_dense_photo_is_scored_whole():
+    boxes = [(10 * number, 0, 10 * number + 9, 9) for number in range(200)]
+    photo = AnnotatedPhoto("", "", 2000, 10, tuple(Annotation("a", box) for box in boxes), "a")
+    assert Scored([photo], [[Detection("a", box, 0.9) for box in boxes]], "a").ap == pytest.approx(1)
+
+
+def test_the_task_is_stated_and_never_guessed_from_a_name(root, common, paint_model, tmp_path):
+    for file in root.glob("*.jsonl"):
+        file.write_text(
+            file.read_text()
+            .replace('"WBC"', '"person on bike"')
+            .replace('bike", "phrases": [{"span": [0, 3]', 'bike", "phrases": [{"span": [0, 14]')
+        )
+    for task, classes in (("detection", ["RBC", "person on bike"]), ("grounding", [])):
+        command(
+            "train",
+            "data=jsonl",
+            f"task={task}",
+            f"init={paint_model}",
+            *common,
+            "test=false",
+            f"output_dir={tmp_path / task}",
+        )
+        assert Predictor(tmp_path / task / "checkpoints/best.ckpt", trust=True).classes == classes

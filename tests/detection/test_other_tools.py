@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.prediction.test_labels_out import ONE, TWO, answers  # noqa: F401
+from tests.detection.test_label_files import ONE, TWO, answers  # noqa: F401
 
 CLASSES = ["dogs", "yeti", "A red: ball"]
 THINGS = [("A red: ball", *TWO), ("dogs", *ONE), ("dogs", *TWO)]

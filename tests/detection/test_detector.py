@@ -4,7 +4,8 @@ import pytest
 import torch
 from PIL import Image
 
-from grounding import GroundingError, Predictor
+from grounding import Detector, GroundingError, Predictor
+from grounding.detection.calibration import UNCALIBRATED
 from grounding.detection.fusion import fused
 from grounding.detection.views import AugmentedRegions, views_for
 from grounding.regions.store import Regions
@@ -92,11 +93,29 @@ def test_views_that_agree_are_averaged_and_one_that_sees_nothing_counts_against(
     assert (agreed, doubted) == pytest.approx((0.5, 0.25**0.7 * 0.5**0.3), abs=0.01)
 
 
-def test_a_name_that_the_detector_cuts_short_gets_a_warning(predictor, recwarn):
-    predictor.detect(painted(0)[0], ["an extraordinarily long-winded denomination"])
-    assert not recwarn
-    with pytest.warns(UserWarning, match="only the start"):
-        predictor.detect(painted(0)[0], ["very " * 12 + "red"])
+def test_two_names_that_differ_past_what_the_detector_reads_need_prompts(predictor):
+    image, names = painted(0)[0], ["very " * 12 + colour for colour in ("red", "blue")]
+    with pytest.raises(GroundingError, match="only the start"):
+        predictor.detect(image, names)
+    assert len(predictor.detect(image, dict(zip(names, ("red", "blue"), strict=True)))) == 6
+
+
+@pytest.mark.parametrize("name", ["no_red", "without red", "NoRed", "non-red", "isn't red"])
+def test_a_negated_class_never_boxes_what_it_negates(predictor, name):
+    with pytest.warns(UserWarning, match="Give it a prompt"):
+        assert predictor.detect(painted(0)[0], [name], one_class=False) == []
+
+
+def test_a_class_less_another_loses_only_the_objects_that_have_it(predictor):
+    image, boxes = painted(0)
+    image.paste("magenta", boxes["red"][0])
+    assert boxes_of(predictor.detect(image, ["red_without_blue"]), "red_without_blue") == sorted(boxes["red"][1:])
+
+
+def test_a_detector_stands_alone_and_claims_no_other_detectors_calibration(paint_model, predictor):
+    detector, image = Detector(paint_model, trust=True), painted(0)[0]
+    assert detector.detect(image, ["red"]) == predictor.detect(image, ["red"])
+    assert detector.classifier.calibration == UNCALIBRATED
 
 
 def test_classes_and_their_extent_are_learnt_saved_and_leave_the_rest_alone(predictor, tmp_path, capsys):
@@ -114,7 +133,7 @@ def test_classes_and_their_extent_are_learnt_saved_and_leave_the_rest_alone(pred
         learnt.save(tmp_path / name)
         assert Predictor(tmp_path / name, trust=True).detect(image, ["RBC", "WBC", "blue"]) == found
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(GroundingError, match="not a model"):
+    with pytest.raises(GroundingError, match="not written by this program"):
         learnt.save(tmp_path / "notes.txt")
 
 
@@ -166,5 +185,5 @@ def test_bad_arguments_are_named(predictor, call, message):
 def test_a_model_with_no_detector_answers_labels_with_its_network(small, scene):
     (phrase,) = small.predict(scene, ["circle"])
     assert [one.box for one in small.detect(scene, ["circle"])] == [pytest.approx(box) for box, _ in phrase.instances]
-    with pytest.raises(GroundingError, match="needs a model whose regions come from a detector"):
+    with pytest.raises(GroundingError, match="need a model whose regions come from a detector"):
         small.learn([(scene, {"circle": [(1, 2, 30, 40)]})])

@@ -1,0 +1,2 @@
+_target_: grounding.regions.anchors.Anchors
+count: 100
