@@ -17,18 +17,22 @@ from grounding.runs.folder import RunFolder
 Rows = Mapping[str, Sequence[Entrant]]
 
 
-def _drawn(axes: Any, lines: Mapping[str, Any], path: Path, across: str, up: str) -> bytes:
+def figure_bytes(figure: Figure, path: Path) -> bytes:
     """In the format that the name of `path` asks for."""
+    format, content = path.suffix[1:].lower(), io.BytesIO()
+    if format not in figure.canvas.get_supported_filetypes():
+        raise GroundingError(f"Cannot tell a picture format from the name {path}. End it in .png, .svg or .pdf.")
+    figure.savefig(content, format=format)
+    return content.getvalue()
+
+
+def _drawn(axes: Any, lines: Mapping[str, Any], path: Path, across: str, up: str) -> bytes:
     for text in axes.legend(list(lines.values()), list(lines), fontsize=8).get_texts():
         text.set_parse_math(False)
     axes.set_xlabel(across, parse_math=False)
     axes.set_ylabel(up, parse_math=False)
     axes.grid(alpha=0.25)
-    format, content = path.suffix[1:].lower(), io.BytesIO()
-    if format not in axes.figure.canvas.get_supported_filetypes():
-        raise GroundingError(f"Cannot tell a picture format from the name {path}. End it in .png, .svg or .pdf.")
-    axes.figure.savefig(content, format=format)
-    return content.getvalue()
+    return figure_bytes(axes.figure, path)
 
 
 def _axes() -> Any:
