@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", REPOSITORY / "data/README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [*sorted(REPOSITORY.glob("*.md")), REPOSITORY / "data/README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
 
 def examples(page):
@@ -25,11 +25,15 @@ def test_examples_run(page, scenes, tmp_path, monkeypatch):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            assert (target := page.parent / file if file else page).exists(), f"{page.name} links to {file}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8").lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+                assert anchor in anchors, f"{page.name} links to {file}#{anchor}"
 
 
 def test_the_parts_shown_are_those_that_the_tests_run():
     shown = re.findall(r"```py\n(.*?)```", (REPOSITORY / "docs/extending.md").read_text(encoding="utf-8"), re.DOTALL)
     sources = [path.read_text(encoding="utf-8") for path in (REPOSITORY / "examples/my_ideas").glob("*.py")]
-    assert len(shown) == 5 and all(any(code in source for source in sources) for code in shown)
+    assert len(shown) == 7 and all(any(code in source for source in sources) for code in shown)

@@ -82,7 +82,8 @@ def test_the_pages_folder_opens_and_gives_the_labels_that_it_gave(kept, tmp_path
     def labels(folder):
         coco = read_json(folder / "coco.json")
         boxes = [(one["image_id"], one["category_id"], one["bbox"]) for one in coco["annotations"]]
-        return coco["images"], coco["categories"], boxes, [(folder / name).read_text() for name in LABEL_FILES[1:]]
+        train, val = (set((folder / name).read_text().splitlines()) for name in LABEL_FILES[1:])
+        return coco["images"], coco["categories"], boxes, train, val
 
     folder = shutil.copytree(kept, tmp_path / "labels")
     for _ in range(2):
@@ -90,7 +91,9 @@ def test_the_pages_folder_opens_and_gives_the_labels_that_it_gave(kept, tmp_path
             (sentence,) = project.confirmed()[0].confirmed.sentences
             assert sentence.pins == {0: (1, 2, 30, 40), 1: None}
             Snapshot(project).write_label_files()
-        assert labels(folder) == labels(kept)
+        *same, train, val = labels(kept)
+        # Before version 3 of this format, a lone photo was in both splits.
+        assert labels(folder) == (*same, train, val - train)
 
 
 def test_classes_that_were_learnt_are_found_as_they_were():

@@ -37,7 +37,9 @@ def stretches(text: str, more: Sequence[Span] = ()) -> list[Span]:
 
 def are_names(texts: Sequence[str], find: FindPhrases) -> list[bool]:
     """Whether each is the name of one thing. The chunker knows sentences, so it is asked about the text inside one."""
-    bare = [text for text in texts if DETERMINERS.isdisjoint(words_of(text)[:1]) and not REQUEST.match(text)]
+    # A name holds no determiner. The capital of "grade A egg" is none.
+    bare = [text for text in texts if DETERMINERS.isdisjoint([*words_of(text)[:1], *text.split()])]
+    bare = [text for text in bare if not REQUEST.match(text)]
     found = dict(zip(bare, find([NAMING.format(text) for text in bare]) if bare else (), strict=True))
     return [(0, NAMING.index("{") + len(text)) in found.get(text, ()) for text in texts]
 

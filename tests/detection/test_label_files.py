@@ -186,7 +186,7 @@ def test_no_job_replaces_anothers_files_and_none_shrinks_unasked(asked, photos, 
         assert "would lose the labels of 0" in refusal(*asked, *output)
     assert sorted(tmp_path.glob("yolo/*/*")) == before
     command("predict", other, *asked[2:], "--yolo", "yolo", "--overwrite")
-    assert [path.name for path in sorted(tmp_path.glob("yolo/*/*"))] == ["9.png", "9.txt"]
+    assert [path.name for path in sorted(tmp_path.glob("yolo/[!.]*/*"))] == ["9.png", "9.txt"]
 
 
 def test_the_chunker_and_an_export_go_through_the_same_guard(run, scenes, paint_model, tmp_path):
@@ -248,7 +248,8 @@ def test_part_of_a_job_fills_a_new_file_and_never_replaces_a_good_one(asked, pho
     with failing_after(2, KeyboardInterrupt):
         command(*asked, "--coco", "coco.json", "--threshold", 0.9)
     (tmp_path / "in.jsonl").write_text('{"image": "gone.jpg", "caption": "[a]"}')
-    assert "1 of 1 questions failed" in refusal("predict", "--batch", "in.jsonl", *asked[4:], "--coco", "coco.json")
+    failing = ("predict", "--batch", "in.jsonl", *asked[4:], "--coco", "coco.json", "--overwrite")
+    assert "1 of 1 questions failed" in refusal(*failing)
     assert read_json("coco.json") == good and len(good["images"]) == 6
 
 

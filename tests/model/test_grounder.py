@@ -29,7 +29,8 @@ from grounding.structures.boxes import apply_offsets
 from grounding.structures.records import Caption, Photo, Phrase
 from grounding.text.encoder import Bert, TextEncoder
 from grounding.text.spans import context_spans
-from tests.support import SMALL_BERT, command
+from grounding.training import GroundingDataModule, GroundingModule, compose_settings
+from tests.support import SMALL_BERT
 
 HIT, NOWHERE = ((0, 0, 50, 50),), ((98, 98, 99, 99),)
 
@@ -406,19 +407,15 @@ def test_padding_is_never_a_target_or_an_answer_and_a_near_miss_is_not_trained(e
     assert network(one)(both).emissions[0, 1:].isneginf().all()
 
 
-def test_the_papers_model_runs_no_extension(tiny, tmp_path):
-    ran = set()
-
-    def watch(frame, event, _):
-        if "extensions" in Path(frame.f_code.co_filename).parts and event == "call":
-            ran.add(frame.f_code.co_name)
-
-    for model, is_plain in (("paper_small", True), ("default", False)):
-        sys.setprofile(watch)
-        try:
-            command(
-                "train", *tiny, f"model={model}", "trainer.max_steps=1", "test=false", f"output_dir={tmp_path / model}"
-            )
-        finally:
-            sys.setprofile(None)
-        assert (not ran) == is_plain, ran
+@pytest.mark.parametrize(("model", "is_plain"), [("paper_small", True), ("default", False)])
+def test_the_papers_model_runs_no_extension(tiny, model, is_plain):
+    data, ran = GroundingDataModule(compose_settings(*tiny, f"model={model}", "test=false")), set()
+    module = GroundingModule.for_data(data)
+    item = collate_labelled([data.splits["val"][0]], "merged")
+    sys.setprofile(lambda frame, *_: ran.add(frame.f_code.co_filename))
+    try:
+        module.losses(item)["total"].backward()
+        module.validation_step(item)
+    finally:
+        sys.setprofile(None)
+    assert (not any("extensions" in Path(file).parts for file in ran)) == is_plain

@@ -74,7 +74,7 @@ def test_a_run_trains_resumes_exports_and_predicts_as_it_evaluated(tiny, backbon
     command(
         "train", *tiny, *seeing(backbones), *overrides.split(), "trainer.max_steps=2", "test=false", f"output_dir={run}"
     )
-    assert "step 3" in command("train", f"resume={run}", "trainer.max_steps=3", "trust=true")
+    assert "step 3" in command("train", f"resume={run}", "trainer.max_steps=3", "trainer.max_epochs=2", "trust=true")
     command("export", run / "checkpoints/best.ckpt", tmp_path / "model.safetensors")
     weights = load_checkpoint(tmp_path / "model.safetensors", trust=True).weights
     stem = "network.embedder.embedder.convolution.weight"
