@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from benchmarks import baselines, scale
+from benchmarks import baselines, scale, soft_labels
 from benchmarks.page import gestures
 from grounding.annotator.documents import Mark
 from grounding.crf import ChainCRF, soft_label_loss
@@ -41,3 +41,16 @@ def test_the_simulated_user_pays_for_each_kind_of_mistake():
     assert gestures([], [one, two, three], 0.5) == 3 + 2
     assert gestures([one, one, three], [one], 0.5) == 2
     assert gestures([one.model_copy(update={"label": 2})], [one], 0.5) == 2
+
+
+@pytest.mark.slow
+def test_the_study_scores_val_and_test_together(tiny, tmp_path, monkeypatch):
+    overrides = [one for one in tiny if "max_epochs" not in one]
+    flags = ["--kinds", "tokens", "--detector", "regions=shapes", "--seeds", "1", "--epochs", "1"]
+    monkeypatch.setattr("sys.argv", ["study", str(tmp_path), *overrides, *flags])
+    soft_labels.main()
+    splits = read_json(tmp_path / "tokens/SL-CCRF/0/metrics.json").values()
+    hits = sum(one["phrases"] * one["merged"]["recall@1"]["all"] for one in splits)
+    row = next(line for line in (tmp_path / "table.md").read_text(encoding="utf-8").splitlines() if "tokens" in line)
+    assert float(row.split("|")[-2]) == pytest.approx(100 * hits / sum(one["phrases"] for one in splits), abs=0.06)
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

@@ -26,7 +26,8 @@ def test_examples_run(page, scenes, tmp_path, monkeypatch):
 def test_links_lead_somewhere():
     for page in PAGES:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-            assert (target := page.parent / file if file else page).exists(), f"{page.name} links to {file}"
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name} links to {file}"
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8").lower(), re.MULTILINE)
                 anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]

@@ -96,7 +96,10 @@ def test_the_pages_folder_opens_and_gives_the_labels_that_it_gave(kept, tmp_path
         assert labels(folder) == (*same, train, val - train)
 
 
-def test_classes_that_were_learnt_are_found_as_they_were():
-    predictor = Predictor(REPOSITORY / "tests/fixtures/version-3/learnt.safetensors", trust=True)
+@pytest.mark.parametrize(
+    "file", sorted(REPOSITORY.glob("tests/fixtures/*/learnt.*")), ids=lambda file: file.parent.name
+)
+def test_classes_that_were_learnt_are_found_as_they_were(file):
+    predictor = Predictor(file, trust=True)
     image, gold = painted(9, inset=2)
     assert sorted(tuple(map(round, one.box)) for one in predictor.detect(image, ["cherry"])) == sorted(gold["red"])

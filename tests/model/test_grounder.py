@@ -4,8 +4,6 @@ from pathlib import Path
 import pytest
 import torch
 
-import grounding.cli.train
-import grounding.training.fitting  # noqa: F401
 from grounding import GroundingError
 from grounding.crf import reference
 from grounding.data.collating import collate, collate_labelled, match_gold
