@@ -1,3 +1,3 @@
-"""Questions that judge the shipped weights, and not the code. docs/results.md says how to run them."""
+"""Questions that judge the shipped weights, and not the code. Run them with `pytest benchmarks/shipped`."""
 
 from tests.conftest import flickr, shipped  # noqa: F401

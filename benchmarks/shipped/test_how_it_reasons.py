@@ -62,5 +62,5 @@ def test_another_man_is_not_the_pinned_one(ask):
 
 
 def test_a_denial_that_the_chain_cannot_carry_gets_a_warning(ask):
-    with pytest.warns(UserWarning, match="seems to deny"):
+    with pytest.warns(UserWarning, match="seems to negate"):
         ask(ROOFERS, "the man who is not standing")

@@ -1,1 +1,1 @@
-"""The commands, one a file. This is the only package that uses Hydra."""
+"""The commands, one a file."""

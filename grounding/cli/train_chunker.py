@@ -16,7 +16,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--encoder", default="google-bert/bert-base-uncased", help="a hub name or a folder")
     parser.add_argument(
-        "--typed", type=float, default=0.45, help="composed questions, commands and lists for each caption"
+        "--typed", type=float, default=0.45, help="synthetic questions, commands and lists for each caption"
     )
     parser.add_argument(
         "--bf16", action="store_true", help="encode the training text in bfloat16, where that is faster"

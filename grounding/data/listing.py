@@ -69,7 +69,7 @@ def _frozen(value: Any) -> Any:
 
 
 def _annotated(caption: Caption) -> tuple:
-    """Less the fields that only composed phrases have. Stored runs know their data by a digest of this."""
+    """Less the fields that only synthetic phrases have. Stored runs know their data by a digest of this."""
     return caption.number, caption.text, [phrase[: Phrase._fields.index("describes")] for phrase in caption.phrases]
 
 

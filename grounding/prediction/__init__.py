@@ -1,1 +1,1 @@
-"""From a photo and what a person typed to boxes, pictures and label files."""
+"""From a photo and what a person typed to boxes, explanations and pictures."""

@@ -126,7 +126,7 @@ def _warn_of_negations(photo: Photo, rankings: Sequence[Ranking]) -> None:
     texts = (caption.text for caption in photo.captions for _ in caption.phrases)
     for text in dict.fromkeys(text for text, ranking in zip(texts, rankings, strict=True) if ranking.doubtful_negation):
         warnings.warn(
-            f"{' '.join(text.split())!r:.80} seems to deny something, and the model may have misread that. It "
+            f"{' '.join(text.split())!r:.80} seems to negate something, and the model may have misread that. It "
             'handles one negated phrase in a caption, such as "the man without a hat".',
             stacklevel=2,
         )

@@ -1,6 +1,6 @@
 """A run's data sets, and the listing of each split by its name.
 
-`val` is a split of `data`, and `coco_val` one of `mix.coco`. `composed_` before either asks composed captions of its
+`val` is a split of `data`, and `coco_val` one of `mix.coco`. `composed_` before either asks synthetic captions of its
 photos, in wordings that no run trains on.
 """
 
@@ -74,10 +74,10 @@ class DataSets:
         self.main = DataSet(settings)
         self.mixed = [DataSet(settings.of_set(name), name) for name in settings.mix]
         if taken := [one.name for one in self.mixed if one.full_name("").startswith(_COMPOSED)]:
-            raise GroundingError(f"mix.{taken[0]} needs another name: {_COMPOSED} is for splits of composed captions.")
+            raise GroundingError(f"mix.{taken[0]} needs another name: {_COMPOSED} is for splits of synthetic captions.")
 
     def listings(self, names: list[str], trains: bool) -> dict[str, Listing]:
-        """If it `trains`, each set's train split has its composed captions too."""
+        """If it `trains`, each set's train split has its synthetic captions too."""
         if isinstance(self.main.reader, Noted):
             log.info(self.main.reader.note)
         found = {}

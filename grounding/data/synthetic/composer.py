@@ -1,4 +1,4 @@
-"""Choosing each photo's composed captions."""
+"""Choosing each photo's synthetic captions."""
 
 import random
 from collections import defaultdict
@@ -32,7 +32,7 @@ class Composer(NamedTuple):
     Attributes:
         captions: at most this many for a photo tell look-alikes apart.
         absent: this many of each photo's phrases are asked of another photo, which lacks them.
-        logic: about this many for a photo deny something, are untrue, or name another one.
+        logic: about this many for a photo negate something, are untrue, or name another one.
         held_out: use the wordings that training never sees.
         labelled: the phrases are the classes of a detection set, whose boxes leave nothing out.
     """
@@ -44,7 +44,7 @@ class Composer(NamedTuple):
     labelled: bool = False
 
     def compose(self, photos: Sequence[Photo]) -> list[Photo]:
-        """The photos with composed captions in place of their own."""
+        """The photos with synthetic captions in place of their own."""
         composed: defaultdict[str, list[Caption]] = defaultdict(list)
         things = {photo.id: (labelled_things if self.labelled else things_of)(photo) for photo in photos}
         contrasts = Contrasts(photos, things, (LabelledAbsence if self.labelled else Absence)(photos))

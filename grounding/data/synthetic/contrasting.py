@@ -67,7 +67,7 @@ class Contrasts:
             if (found := next(others, None)) is None:
                 return
             other, their_noun, theirs = found, noun, self._called(noun, found)
-        # A denial is only sure to be untrue if every one has the thing.
+        # A negation is only sure to be untrue if every one has the thing.
         if not denied or trait.lacking or len(owners) == len(self._called(noun, photo)):
             yield photo.id, described(noun, trait, denied, writer)
         yield other.id, described(their_noun, trait._replace(owners=[], lacking=theirs), denied, writer)
