@@ -10,7 +10,7 @@ from grounding.cli.console import console
 from grounding.errors import GroundingError
 
 # Growth comes first: memory that another part had freed would spare only its smaller sizes their page faults.
-_PARTS = ("growth", "crf", "extraction", "prediction", "pins", "memory", "training", "scale")
+_PARTS = ("growth", "crf", "extraction", "start", "prediction", "pins", "memory", "training", "scale")
 _PHOTOS = 16
 
 
@@ -38,7 +38,7 @@ def main() -> None:
 
 
 def _run(part: str, arguments: argparse.Namespace) -> Iterator[str]:
-    from benchmarks import crf, extraction, pins, prediction, scale, training
+    from benchmarks import crf, extraction, pins, prediction, scale, start, training
     from grounding.runs.checkpoint import checkpoint_path, load_checkpoint
     from grounding.runs.configuration import compose_settings
     from grounding.runs.parts import build_reader
@@ -50,8 +50,8 @@ def _run(part: str, arguments: argparse.Namespace) -> Iterator[str]:
     folders = [f"data.root='{arguments.root}'", f"data.splits='{arguments.splits or arguments.root}'"]
     overrides = ["data=flickr30k", *folders, *arguments.set]
     if part == "pins":
-        start = compose_settings(*overrides, f"init='{arguments.checkpoint}'")
-        return pins.effect(load_checkpoint(checkpoint_path(arguments.checkpoint)), start)
+        settings = compose_settings(*overrides, f"init='{arguments.checkpoint}'")
+        return pins.effect(load_checkpoint(checkpoint_path(arguments.checkpoint)), settings)
     settings = compose_settings(*overrides)
     if part in ("training", "scale"):
         return (
@@ -62,6 +62,8 @@ def _run(part: str, arguments: argparse.Namespace) -> Iterator[str]:
     paths = [reader.images / photo.file for photo in photos]
     if part == "extraction":
         return extraction.speed(settings.regions.model, paths)
+    if part == "start":
+        return start.speed(paths[0])
     if part == "prediction":
         return prediction.speed(arguments.checkpoint, photos, reader.images)
     return prediction.memory(arguments.checkpoint, paths[0])

@@ -59,3 +59,13 @@ def test_grounding_a_sentence_loads_neither_detection_nor_the_page(run, scene):
         "print([name for name in sys.modules if name.startswith(('grounding.detection', 'grounding.annotator'))])",
     )
     assert result.stdout == "[]\n", result.stderr
+
+
+def test_a_sentence_from_the_command_line_waits_for_no_library_that_it_does_not_use(run, scene):
+    arguments = ["predict", str(scene), "[a circle]", "--checkpoint", str(run / "checkpoints/best.ckpt")]
+    result = script(
+        "-c",
+        f"import sys; from grounding.cli.predict import main; sys.argv = {arguments}; main()\n"
+        "print({'inflect', 'pytorch_lightning', 'wandb', 'matplotlib'} & sys.modules.keys())",
+    )
+    assert result.stdout.endswith("set()\n"), result.stderr

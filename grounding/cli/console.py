@@ -1,5 +1,7 @@
 """What every command does around its work: progress without library chatter, and errors without tracebacks."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -20,6 +22,10 @@ def console(progress: TextIO | None = None) -> Iterator[None]:
     """Send the package's log to `progress`, standard error by default, and turn a user's error into an exit."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    # The libraries make a million lasting objects as they load. Searching them for garbage, then and again at the exit,
+    # would take a fifth of a prediction's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     logging.getLogger().setLevel(logging.WARNING)
     log = logging.getLogger("grounding")
     handler = logging.StreamHandler(progress)

@@ -11,7 +11,7 @@ from grounding.text.english import photo_of, split_negation
 
 _SURELY_READ = 32
 # Learning starts from this where a name says only what its objects are not.
-ANYTHING = photo_of("object")
+ANYTHING = "a photo of an object"
 
 
 class Prompt(NamedTuple):
