@@ -125,6 +125,10 @@ def test_a_sentence_is_pinned_explained_and_trained_on(page, serving, folder, tm
         expect(page.locator("#explanation p").first).to_contain_text("because you said so")
         confirm(page)
         assert (1, 10, 20, 40, 40) in saved(page, folder, 1)
+        enter(page, "Caption", "[a blue square]")
+        expect(rows).to_have_count(1)
+        page.keyboard.down("Shift"), drag(page, 10, 20, 50, 60), page.keyboard.up("Shift")
+        confirm(page), saved(page, folder, 2)
     (photo,) = JsonLines(folder).read("train")
     assert photo.phrases[0].boxes[0] == pytest.approx((10, 20, 50, 60), abs=0.3)
     start = [f"init={paint_model}", "trust=true", "test=false", f"output_dir={tmp_path}/run"]

@@ -86,8 +86,10 @@ export class Editor {
     if (this.target && (event.target.dataset.grip || (this.restingAt && distance(at, this.restingAt) < CLICK_PX))) return;
     const isSame = stack.length === this.stack.length && stack.every(mark => this.stack.includes(mark));
     Object.assign(this, { stack, restingAt: null });
-    if (isSame && (this.target || !stack.length)) return;
-    this.target = stack[0] ?? null;
+    // A larger box that a click has chosen stays the target, until the pointer meets other boxes.
+    const target = isSame && stack.includes(this.target) ? this.target : stack[0] ?? null;
+    if (target === this.target) return;
+    this.target = target;
     this.render();
   }
 
