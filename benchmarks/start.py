@@ -11,6 +11,7 @@ from time import perf_counter
 _CHECKOUT = Path(__file__).resolve().parents[1]
 _CAPTION = "A man in a red hat throws a ball to his dog"
 _ROUNDS = 3
+_COMMANDS = ("predict", "evaluate", "prepare", "score", "compare", "report", "demo", "export", "cache")
 
 
 def _seconds(script: str, *arguments: object) -> tuple[float, float]:
@@ -31,6 +32,6 @@ def speed(photo: Path) -> Iterator[str]:
     ours, plain = _medians(dict.fromkeys(("scripts/predict.py", "benchmarks/plain_prediction.py"), (photo, _CAPTION)))
     for clock, own, other in zip(("processor seconds", "seconds"), ours, plain, strict=True):
         yield f"A cold predict.py: {own:.1f} {clock} against {other:.1f}: {own / other:.2f} times"
-    scripts = ["train.py", *(f"scripts/{path.name}" for path in sorted(_CHECKOUT.glob("scripts/*.py")))]
+    scripts = ["train.py", *(f"scripts/{name}.py" for name in _COMMANDS)]
     waits = {script: _seconds(script, "--help")[1] for script in scripts}
     yield "Seconds for --help: " + ", ".join(f"{Path(script).stem} {wait:.1f}" for script, wait in waits.items())

@@ -1,6 +1,8 @@
-"""Fit the calibration that ships with the package, on the train split of a COCO set. docs/method.md has the method."""
+"""Fit the calibration that ships with the package, on the train split of a COCO set. docs/labels.md has the method."""
 
 import argparse
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -9,35 +11,52 @@ from torch.nn import functional
 
 from grounding.detection import calibration
 from grounding.detection.average_precision import mistakes
+from grounding.detection.calibration import UNCALIBRATED, Calibration, Platt
+from grounding.detection.fitting import Fitter, Rows, sampled
 from grounding.detection.fusion import fused
 from grounding.detection.prompts import prompt_for
-from grounding.detection.records import Detection
+from grounding.detection.records import AnnotatedPhoto, Detection
 from grounding.detection.sets import Coco
 from grounding.detection.stored_views import StoredViews
 from grounding.io.own_files import job_name, write_own
 from grounding.io.weight_files import weights_bytes
-from grounding.regions.owl import Owl
 from grounding.runs.checkpoint import SHIPPED_GROUNDER, load_checkpoint
 from grounding.runs.parts import build_regions
 from grounding.runs.settings import default_cache
 from grounding.structures.boxes import in_pixels
 
+# A class gets a probe if this many photos show it. The probes learn from a sample of each photo's regions.
+FEWEST_PHOTOS, REGIONS_A_PHOTO = 10, 200
 # Boxes below this logit are all but never right.
 FLOOR = -5.0
-# The L2 penalty on a word's offset, chosen by the loss on classes that were held out of the fit.
-PENALTY = 3.0
+# L2 penalties. The probes' was chosen by AP on val, and the offset's by the loss on classes that the fit left out.
+PROBE_PENALTY, WORD_PENALTY = 4.0, 3.0
 # On val, a higher one gains little F1 and leaves photos of people with no box.
 THRESHOLD = 0.16
 
 
-def judged_boxes(data: Coco, detector: Owl, queries: Tensor) -> Tensor:
+def with_probes(photos: Sequence[AnnotatedPhoto], views: StoredViews, names: list[str], queries: Tensor) -> Calibration:
+    showing = Counter(name for photo in photos for name in {one.label for one in photo.annotations})
+    common = torch.tensor([showing[name] >= FEWEST_PHOTOS for name in names])
+    each = [
+        sampled(number, one, views(number), names, queries, REGIONS_A_PHOTO, 0) for number, one in enumerate(photos)
+    ]
+    rows = Rows(*map(torch.cat, zip(*each, strict=True)))
+    rows = rows._replace(**{key: getattr(rows, key)[:, common] for key in ("detected", "targets", "weights")})
+    (corrections,) = Fitter(rows).corrections(torch.ones(1, len(rows.photos), dtype=torch.bool), [PROBE_PENALTY])
+    return UNCALIBRATED._replace(classes=queries[common], corrections=corrections[0], centre=queries.mean(0))
+
+
+def judged_boxes(
+    photos: Sequence[AnnotatedPhoto], views: StoredViews, names: list[str], queries: Tensor, probes: Calibration
+) -> Tensor:
     """[boxes, 4]: each one's class number, its logit, its class's best logit in the photo, and whether it is right."""
-    photos, rows = data.labelled("train"), []
-    views = StoredViews(data, photos, detector, "normal", default_cache())
+    rows = []
     for number, photo in enumerate(photos):
-        augmented = views(number)
-        for index, (name, scores) in enumerate(zip(data.classes, augmented.regions.logits(queries), strict=True)):
-            boxes, logits = fused(augmented, augmented.regions.boxes, scores)
+        regions = (augmented := views(number)).regions
+        features = regions.features.float()
+        for index, (name, query, scores) in enumerate(zip(names, queries, regions.logits(queries), strict=True)):
+            boxes, logits = fused(augmented, regions.boxes, probes.corrected(features, scores, query))
             found = [
                 Detection(name, in_pixels(box, photo.width, photo.height), logit)
                 for box, logit in zip(boxes.tolist(), logits.tolist(), strict=True)
@@ -48,7 +67,7 @@ def judged_boxes(data: Coco, detector: Owl, queries: Tensor) -> Tensor:
     return torch.tensor(rows)
 
 
-def fitted(rows: Tensor, queries: Tensor) -> calibration.Calibration:
+def with_levels(probes: Calibration, rows: Tensor, queries: Tensor) -> Calibration:
     """By logistic regression."""
     classes, logits, best, right = rows.double().unbind(1)
     scale = queries.norm(dim=1).mean()
@@ -58,14 +77,15 @@ def fitted(rows: Tensor, queries: Tensor) -> calibration.Calibration:
     def loss() -> Tensor:
         optimizer.zero_grad()
         odds = line[0] * logits + line[1] * best + line[2] + (queries.double() / scale @ word)[classes.long()]
-        total = functional.binary_cross_entropy_with_logits(odds, right, reduction="sum") + PENALTY / 2 * word @ word
+        total = functional.binary_cross_entropy_with_logits(odds, right, reduction="sum")
+        total = total + WORD_PENALTY / 2 * word @ word
         total.backward()
         return total
 
     optimizer.step(loss)
     slope, of_best, intercept = line.tolist()
-    platt = calibration.Platt(slope, intercept, THRESHOLD)
-    return calibration.Calibration(platt, word.detach().float() / scale / slope, of_best / slope)
+    platt = Platt(slope, intercept, THRESHOLD)
+    return probes._replace(platt=platt, word=word.detach().float() / scale / slope, best=of_best / slope)
 
 
 def main() -> None:
@@ -74,11 +94,13 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="the safetensors file to write")
     arguments = parser.parse_args()
     data, detector = Coco(arguments.root), build_regions(load_checkpoint(SHIPPED_GROUNDER).card.settings)
-    queries = detector.queries([prompt_for(name).wanted for name in data.classes])
-    platt, word, best = fitted(judged_boxes(data, detector, queries), queries)
-    assert word is not None
-    fields = {"format_version": calibration.FORMAT_VERSION, "platt": platt, "best": best}
-    tensors = {"fingerprint": detector.queries([calibration.FINGERPRINT])[0], "word": word}
+    photos, names = data.labelled("train"), list(data.classes)
+    views = StoredViews(data, photos, detector, "normal", default_cache())
+    queries = detector.queries([prompt_for(name).wanted for name in names])
+    probes = with_probes(photos, views, names, queries)
+    tensors = with_levels(probes, judged_boxes(photos, views, names, queries, probes), queries)._asdict()
+    fields = {"format_version": calibration.FORMAT_VERSION, "platt": tensors.pop("platt"), "best": tensors.pop("best")}
+    tensors["fingerprint"] = detector.queries([calibration.FINGERPRINT])[0]
     write_own(arguments.output, weights_bytes(calibration.KIND, fields, tensors), job_name("calibrate.py", data.root))
     print(fields)
 

@@ -115,3 +115,10 @@ def test_the_shipped_model_on_real_photos(shipped, flickr):
         phrases += [phrase for caption in captions for phrase in caption.phrases]
         ranked += [[one.box] for own in shipped.predict_many(image, list(map(bracketed, captions))) for one in own]
     assert score(phrases, {"merged": ranked, "any": ranked})["merged"]["recall@1"]["all"] > 0.65
+
+
+@pytest.mark.parametrize("photo", ["coco_566282", "coco_360960", "flickr_1042590306"])
+def test_people_are_found_as_person(shipped, flickr, photo):
+    if not (file := flickr.parent / f"cases/{photo}.jpg").is_file():
+        pytest.skip("The photo is not beside the data")
+    assert len(shipped.detect(file, ["person"], 0.5)) >= 2

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import nms
 
-from grounding.detection.calibration import calibration_of
+from grounding.detection.calibration import calibration_of, corrected
 from grounding.detection.fusion import fused
 from grounding.detection.probe import Probe
 from grounding.detection.prompts import Prompt, check_distinct, prompt_for
@@ -94,11 +94,18 @@ class Classifier:
 
         def scored(text: str, place: tuple[Probe, int] | None = None) -> ScoredBoxes:
             (query, logits), boxes, platt = detected[text], regions.boxes, self.calibration.platt
+            is_untaught = not place or place[0].is_adjusted
             if place:
                 probe, row = place
-                boxes, logits, platt = moved[id(probe)], probe.logits(features, logits, row), probe.platt
+                boxes, logits, platt = (
+                    moved[id(probe)],
+                    corrected(features, logits, probe.corrections[row]),
+                    probe.platt,
+                )
+            if is_untaught:
+                logits = self.calibration.corrected(features, logits, query)
             boxes, logits = fused(augmented, boxes, logits)
-            if not place or place[0].is_adjusted:
+            if is_untaught:
                 logits = self.calibration.adjusted(logits, query)
             return ScoredBoxes(boxes, platt.chances(logits), platt.threshold)
 

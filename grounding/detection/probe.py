@@ -20,7 +20,7 @@ class Probe(NamedTuple):
         prompts: the text whose logit each correction adds to.
         corrections: [C, D + 2], which give what is added to the detector's logit from the features, that logit and 1.
         box_head: [D + 1, 4], which gives a region's box offsets from its features and 1.
-        is_adjusted: its Platt scaling follows `Calibration.adjusted`, as for classes that learning left as they were.
+        is_adjusted: the detector's `Calibration` applies, as it does to the classes that learning left as they were.
     """
 
     classes: dict[str, str]
@@ -29,11 +29,6 @@ class Probe(NamedTuple):
     box_head: Tensor
     platt: Platt
     is_adjusted: bool = False
-
-    def logits(self, features: Tensor, detected: Tensor, row: int) -> Tensor:
-        """[N], from [N, D] features and the detector's own [N] logits."""
-        own = self.corrections[row]
-        return detected + features @ own[:-2] + own[-2] * detected + own[-1]
 
     def boxes(self, regions: Regions) -> Tensor:
         offsets = regions.features.float() @ self.box_head[:-1] + self.box_head[-1]

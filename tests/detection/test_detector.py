@@ -187,3 +187,16 @@ def test_a_model_with_no_detector_answers_labels_with_its_network(small, scene):
     assert [one.box for one in small.detect(scene, ["circle"])] == [pytest.approx(box) for box, _ in phrase.instances]
     with pytest.raises(GroundingError, match="need a model whose regions come from a detector"):
         small.learn([(scene, {"circle": [(1, 2, 30, 40)]})])
+
+
+def test_a_word_gets_the_probes_of_the_classes_that_it_is_like():
+    classes, corrections = torch.eye(3)[:2], torch.tensor([[1.0, 0, 0, 0], [0, 0, 0, -2]])
+    calibration = UNCALIBRATED._replace(classes=classes, corrections=corrections, centre=torch.zeros(3))
+    features, logits = torch.tensor([[4.0, 0], [0, 4]]), torch.ones(2)
+    for query, expected in (
+        ((1, 0, 0), (5, 1)),
+        ((0, 2, 0), (-1, -1)),
+        ((0, 0, 1), (1, 1)),
+        ((1, 0, 3**0.5), (1.5, 1)),
+    ):
+        assert calibration.corrected(features, logits, torch.tensor(query).float()).tolist() == pytest.approx(expected)
