@@ -46,8 +46,7 @@ KINDS = {
     "tokens": Kind("Detector's boxes, its tokens", "{detector}", _ALL),
     "pooled": Kind("Detector's boxes, pooled", _POOLED, _ALL),
     "few-anchors": Kind("30 anchors, pooled", f"{_ANCHORS} regions.count=30", _UNCHAINED),
-    "many-anchors": Kind("200 anchors, pooled", f"{_ANCHORS} regions.count=200", _UNCHAINED),
-    "no-nms": Kind("Detector's boxes with no NMS, pooled", f"{_POOLED} candidates.nms=1", _UNCHAINED),
+    "no-nms": Kind("Detector's boxes with no NMS, its tokens", "{detector} candidates.nms=1", _UNCHAINED),
 }
 
 
@@ -123,7 +122,7 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as train.py takes them")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--backbone", default="facebook/dinov2-small")
     parser.add_argument("--detector", default="regions=owlvit regions.int8=true", help="its overrides")
     arguments = parser.parse_intermixed_args()

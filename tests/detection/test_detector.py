@@ -115,7 +115,7 @@ def test_a_class_less_another_loses_only_the_objects_that_have_it(predictor):
 def test_a_detector_stands_alone_and_claims_no_other_detectors_calibration(paint_model, predictor):
     detector, image = Detector(paint_model, trust=True), painted(0)[0]
     assert detector.detect(image, ["red"]) == predictor.detect(image, ["red"])
-    assert detector.classifier.calibration == UNCALIBRATED
+    assert detector.classifier.calibration is UNCALIBRATED
 
 
 def test_classes_and_their_extent_are_learnt_saved_and_leave_the_rest_alone(predictor, tmp_path, capsys):
