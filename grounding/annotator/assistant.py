@@ -32,6 +32,7 @@ class Assistant:
         # It has its own memory of photos, so that it can learn while the predictor answers.
         self._start = Detector(predictor.detector.model.afresh(), effort=predictor.effort)
         self._suggested: LRUCache[object, list[Mark]] = LRUCache(4 * _AHEAD)
+        self._failed: LRUCache[object, bool] = LRUCache(4 * _AHEAD)
         # The project's version that `predictor` has learnt.
         self.version = -1 if project.version else 0
         self.generation = self._saved = 0
@@ -64,12 +65,12 @@ class Assistant:
         """Suggest boxes for one of the next photos. False if they all have some."""
         classes = self.project.classes()
         for photo in self.project.listed("left", _AHEAD):
-            if self.suggestions(photo, classes) is None:
+            if self.suggestions(photo, classes) is None and self._key(photo, classes) not in self._failed:
                 try:
                     self.suggest(photo, classes)
                 except GroundingError:
-                    # Its message is shown when the photo is opened.
-                    self._suggested[self._key(photo, classes)] = []
+                    # Opening the photo tries again, and shows the message.
+                    self._failed[self._key(photo, classes)] = True
                     self.project.set_doubt(photo.id, -2)
                 return True
         return False

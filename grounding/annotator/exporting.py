@@ -62,7 +62,8 @@ class Snapshot:
     """The confirmed labels at one moment.
 
     COCO, YOLO and VOC take a missing box for background, so each of their photos must be checked for each of their
-    classes. A new class joins them once that holds, and so they never shrink. With no class, they have the sentences.
+    classes. A new class joins them once that holds, and so they never shrink. They begin with the class that most
+    photos are checked for, or with the sentences if more photos have those.
     """
 
     def __init__(self, project: Project) -> None:
@@ -70,12 +71,21 @@ class Snapshot:
         self.version, self.project = project.version, project
         self.every, classes = project.confirmed(), project.classes()
         checked = {photo.id: set(photo.confirmed.classes) for photo in self.every if photo.confirmed}
-        earlier = {one.id for one in classes}.intersection(project.fact("exported classes", []))
-        self.photos = [photo for photo in self.every if earlier <= checked[photo.id]]
+        required = {one.id for one in classes}.intersection(project.fact("exported classes", []))
+        self.photos = [photo for photo in self.every if required <= checked[photo.id]]
+        if not required:
+            by_class = ([photo for photo in self.every if one.id in checked[photo.id]] for one in classes)
+            captioned = [photo for photo in self.every if photo.confirmed and photo.confirmed.sentences]
+            self.photos = max(*by_class, captioned, [], key=len)
         self.classes = [one for one in classes if all(one.id in checked[photo.id] for photo in self.photos)]
         self.unchecked = {
             one.id: count for one in classes if (count := sum(one.id not in own for own in checked.values()))
         }
+
+    @property
+    def left_out(self) -> str:
+        count = len(self.every) - len(self.photos)
+        return f"{count:,} confirmed photos are left out until they are checked for its classes." * bool(count)
 
     def _labelled(self, photo: StoredPhoto, classes: Sequence[Class], with_sentences: bool) -> Labelled:
         sentences = photo.confirmed.sentences if photo.confirmed and with_sentences else []

@@ -15,7 +15,7 @@ from grounding.detection.jobs.requests import photos_under
 from grounding.detection.records import AnnotatedPhoto
 from grounding.detection.sets import Coco, LabelledSet, open_set
 from grounding.detection.sets.splits import SPLITS
-from grounding.errors import GroundingError
+from grounding.errors import GroundingError, listed
 from grounding.io.files import digest, files_under, stamp, write_whole
 from grounding.io.images import is_photo, read_image
 from grounding.structures.boxes import has_area
@@ -66,6 +66,7 @@ def follow_the_folder(project: Project) -> None:
     home = project.photo_folder
     files = {path.relative_to(home).as_posix(): path for path in files_under(home) if is_photo(path)}
     with project.change():
+        labelled = dict(project.rows("SELECT id, name FROM photos WHERE confirmed NOT NULL AND state != 'removed'"))
         for name, known, content in project.rows("SELECT name, stamp, digest FROM photos WHERE name NOT NULL"):
             now = json.dumps(stamp(files[name])[:2]) if name in files else None
             if now and (now == known or digest(files[name].read_bytes()) == content):
@@ -82,6 +83,13 @@ def follow_the_folder(project: Project) -> None:
                     _register(project, path, content, _size(str(path), content))
             except GroundingError as error:
                 log.warning("Warning: %s", error)
+    without_file = project.rows("SELECT id FROM photos WHERE name IS NULL")
+    if gone := [labelled[number] for (number,) in without_file if number in labelled]:
+        log.warning(
+            "Warning: %d confirmed photos of %s were changed or deleted, so they leave the exports: %s. Their boxes "
+            "come back if the files do.",
+            *(len(gone), home, listed(gone, 3)),
+        )
 
 
 def _take_annotations(

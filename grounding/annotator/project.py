@@ -201,12 +201,21 @@ class Project:
         """Take the confirmed photos that nobody checked for these classes to have none. Give each (photo, class)."""
         with self.change():
             photos = [(photo.id, photo.confirmed.classes) for photo in self.confirmed() if photo.confirmed]
-            self.set_checked(
-                pairs := [(photo, one) for photo, own in photos for one in classes if one not in own], True
-            )
+            pairs = [(photo, one) for photo, own in photos for one in classes if one not in own]
+            self._set_checked(pairs, True)
+            joining = set(classes) - set(self.fact("exported classes", []))
+            self.note("declared absent", [*joining.union(self.fact("declared absent", []))])
         return pairs
 
-    def set_checked(self, pairs: Sequence[tuple[int, int]], is_checked: bool) -> None:
+    def undo_absent(self, pairs: Sequence[tuple[int, int]]) -> None:
+        """A class that joined the exports by that answer leaves them again, or it would take these photos out."""
+        with self.change():
+            self._set_checked(pairs, False)
+            leaving = {label for _, label in pairs}.intersection(self.fact("declared absent", []))
+            for key in ("exported classes", "declared absent"):
+                self.note(key, [one for one in self.fact(key, []) if one not in leaving])
+
+    def _set_checked(self, pairs: Sequence[tuple[int, int]], is_checked: bool) -> None:
         with self.change(labels=True):
             for number, label in pairs:
                 if document := self.photo(number).confirmed:

@@ -128,7 +128,7 @@ def _project_routes(workspace: Workspace) -> APIRouter:
 
     @routes.post("/absent")
     def declare_absent(given: _Absent) -> Any:
-        project.set_checked(given.undo, False)
+        project.undo_absent(given.undo)
         return {"undo": project.declare_absent(given.classes)}
 
     @routes.post("/import")
@@ -139,7 +139,8 @@ def _project_routes(workspace: Workspace) -> APIRouter:
 
     @routes.post("/export/{kind}")
     def write_folder(kind: Literal["yolo", "coco", "voc", "pictures"]) -> Any:
-        return {"said": f"Written to {Snapshot(project).write_folder(kind).resolve()}"}
+        snapshot = Snapshot(project)
+        return {"said": f"{snapshot.left_out} Written to {snapshot.write_folder(kind).resolve()}".strip()}
 
     @routes.get("/files/{name}")
     def download(name: str) -> Response:

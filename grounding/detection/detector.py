@@ -17,7 +17,7 @@ from grounding.detection.probe import Probe, superseded
 from grounding.detection.records import AnnotatedPhoto, Detection
 from grounding.detection.views import AugmentedRegions, check_effort, views_for
 from grounding.errors import GroundingError
-from grounding.io.files import user_path
+from grounding.io.files import digest, user_path
 from grounding.io.images import ImageLike
 from grounding.io.own_files import OwnFiles, write_own
 from grounding.prediction.loading import LoadedModel, load_model
@@ -114,7 +114,9 @@ class Detector:
             raise GroundingError(f"There is a prompt for {name!r:.60}, which is not a class of the examples.")
         classes = classes_of({name: prompts.get(name) or start.words_for(name) for name in names})
         regions = [self._augmented(self.model.photos[image]) for image, _ in examples]
-        return self._knowing(*learn(start, classes, [photo for _, photo in examples], regions.__getitem__))
+        probes, outcome = learn(start, classes, [photo for _, photo in examples], regions.__getitem__)
+        files = [digest(user_path(image).read_bytes()) for image, _ in examples if isinstance(image, str | Path)]
+        return self._knowing([probe._replace(photos=files) for probe in probes], outcome)
 
     def with_threshold(self, threshold: float) -> Self:
         """A new detector that keeps the boxes of all its learnt classes from this score."""

@@ -21,6 +21,7 @@ class Probe(NamedTuple):
         corrections: [C, D + 2], which give what is added to the detector's logit from the features, that logit and 1.
         box_head: [D + 1, 4], which gives a region's box offsets from its features and 1.
         is_adjusted: the detector's `Calibration` applies, as it does to the classes that learning left as they were.
+        photos: the digests of the files that it was fitted on, where no set's split says so.
     """
 
     classes: dict[str, str]
@@ -29,6 +30,7 @@ class Probe(NamedTuple):
     box_head: Tensor
     platt: Platt
     is_adjusted: bool = False
+    photos: Sequence[str] = ()
 
     def boxes(self, regions: Regions) -> Tensor:
         offsets = regions.features.float() @ self.box_head[:-1] + self.box_head[-1]
@@ -43,15 +45,14 @@ class Probe(NamedTuple):
         """As a checkpoint holds it."""
         tensors = {"corrections": self.corrections.tolist(), "box_head": self.box_head.tolist()}
         fields = {"prompts": self.prompts, "calibration": list(self.platt), "is_adjusted": self.is_adjusted}
-        return {"classes": list(map(list, self.classes.items())), **fields, **tensors}
+        return {"classes": list(map(list, self.classes.items())), **fields, **tensors, "photos": list(self.photos)}
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Probe":
         try:
             tensors, platt = map(torch.tensor, (plain["corrections"], plain["box_head"])), Platt(*plain["calibration"])
-            return cls._make(
-                [dict(plain["classes"]), plain["prompts"], *tensors, platt, plain.get("is_adjusted", False)]
-            )
+            later = plain.get("is_adjusted", False), plain.get("photos", ())
+            return cls._make([dict(plain["classes"]), plain["prompts"], *tensors, platt, *later])
         except (KeyError, TypeError, ValueError) as error:
             raise GroundingError(f"The checkpoint's classes are damaged at {first_line(error)}. Restore it.") from None
 

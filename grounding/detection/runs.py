@@ -15,7 +15,7 @@ from grounding.detection.sets import LabelledSet
 from grounding.detection.sets.class_lists import with_prompts
 from grounding.detection.sets.jsonl import JsonClasses
 from grounding.detection.stored_views import StoredViews
-from grounding.errors import GroundingError
+from grounding.errors import GroundingError, listed
 from grounding.evaluation.recall import Results
 from grounding.evaluation.results import Answer, AnsweredPhoto, headline, results_of
 from grounding.io.files import digest, write_json, write_whole
@@ -71,6 +71,17 @@ class _Run:
             for split, own in self.photos.items()
         }
         self.inputs, self._source, self._settings = Inputs(digests, []), data, settings
+        self._check_unseen()
+
+    def _check_unseen(self) -> None:
+        """The page learns from all that is confirmed, and so from the photos that it exports as val."""
+        seen = {one for probe in self.start.probes if self.classes.keys() & probe.classes for one in probe.photos}
+        scored = (photo for split, own in self.photos.items() if seen and split != "train" for photo in own)
+        if names := [one.file for one in scored if digest((self._source.images / one.file).read_bytes()) in seen]:
+            raise GroundingError(
+                f"The model has learnt from {listed(names, 3)}, so its AP there would be too high. To score these "
+                "photos, learn from the train split alone: run train.py on this set with init=shipped."
+            )
 
     def classifier(self, card: ModelCard) -> Classifier:
         return Classifier(self.detector, list(map(Probe.from_plain, card.probes)))

@@ -118,13 +118,11 @@ class Owl:
     @torch.no_grad()
     def _embedded(self, texts: Sequence[str]) -> Tensor:
         known = {text: self._queries[text] for text in texts if text in self._queries}
-        new = sorted(set(texts) - known.keys(), key=lambda text: (len(text), text))
+        # Texts of one length share a batch, so that little of it is padding.
+        new = sorted(set(texts) - known.keys(), key=lambda text: (len(self._tokens(text).input_ids), text))
         for start in range(0, len(new), _QUERY_BATCH):
             batch = new[start : start + _QUERY_BATCH]
-            longest = self.network.config.text_config.max_position_embeddings
-            tokens = self.tokenizer(
-                batch, padding=True, truncation=True, max_length=longest, split_special_tokens=True, return_tensors="pt"
-            )
+            tokens = self._tokens(batch, padding=True, return_tensors="pt")
             towers = getattr(self.network, self.family)
             embedded = towers.text_projection(towers.text_model(**tokens.to(self.device)).pooler_output)
             projection = self.network.class_head.dense0
@@ -132,6 +130,10 @@ class Owl:
             for text, query in zip(batch, (torch.nn.functional.normalize(embedded) @ weights).cpu(), strict=True):
                 known[text] = self._queries[text] = query.clone()
         return torch.stack([known[text] for text in texts])
+
+    def _tokens(self, texts: str | list[str], **options: Any) -> Any:
+        longest = self.network.config.text_config.max_position_embeddings
+        return self.tokenizer(texts, truncation=True, max_length=longest, split_special_tokens=True, **options)
 
     def _shrunk(self, image: Image.Image) -> Image.Image:
         """OWLv2's processor pads to a square and blurs before it resizes, which at full size takes gigabytes."""

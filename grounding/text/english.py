@@ -38,7 +38,7 @@ VAGUE = ("his", "her", "its", "their", "something", "other", "another")
 OWNING = ("in", "with", "wearing", "holding", "carrying", "dressed in", "on", "riding")
 _EVERY = frozenset("every each all".split())
 _SUPERLATIVE = re.compile(r"\w*most|(larg|bigg|small|tall|short|near|clos|f[au]rth|high|low|old|young)est")
-_NEGATION = re.compile(r"\b(no(?!\.)|not|non|without|w/o|sans|lacking|missing|\w+n['’]t)\b", re.IGNORECASE)
+_NEGATION = re.compile(r"\b(no(?!\. ?\d)|not|non|without|w/?o|sans|lacking|missing|\w+n['’]t)\b\.?", re.IGNORECASE)
 CONJUNCTION = "(?:and|or|&)"
 REQUEST = re.compile(r"(?:find|detect) +(?=\w)", re.IGNORECASE)
 # A sentence in which the name of any thing can stand.
@@ -57,6 +57,7 @@ WORN = frozenset(
     uniform jersey outfit scarf glasses sunglasses goggles swimsuit bikini trunks costume robe apron tie blouse clothes
     clothing shoes boots gloves wetsuit collar harness backpack headband mask""".split()
 )
+_UNWORN = re.compile(r"\b(?:no({0})s?|({0})less|un({0})ed)$".format("|".join(sorted(WORN))), re.IGNORECASE)
 BODY_PARTS = frozenset(
     """hair hand arm leg foot face head mouth eye tongue nose ear finger beard back shoulder knee paw tail tooth
     lap""".split()
@@ -198,16 +199,22 @@ def split_negation(name: str) -> tuple[str, str]:
 
     >>> split_negation("person not wearing a hat"), split_negation("no zebra"), split_negation("knot")
     (('person', 'a hat'), ('', 'zebra'), ('knot', ''))
+    >>> split_negation("helmet not worn"), split_negation("nomask")
+    (('', 'helmet'), ('', 'mask'))
     """
+    name = _UNWORN.sub(r"no \1\2\3", name)
     if not (match := _NEGATION.search(name)):
         return name, ""
     before, after = name[: match.start()].split(), name[match.end() :].split()
     while before and (is_link(before[-1].lower()) or before[-1].lower() in ("is", "has")):
         before.pop()
+    # In "mask no" and "mask not worn", what is negated comes first. "Not" reaches a thing only by a link.
+    is_backward = not after or (match[1].lower().endswith(("not", "'t", "’t")) and not is_link(after[0].lower()))
     while len(after) > 1 and is_link(after[0].lower()):
         after.pop(0)
-    # In "mask no", the negation comes last.
-    return (" ".join(before), " ".join(after)) if after else ("", " ".join(before)) if before else (name, "")
+    if is_backward and before:
+        return "", " ".join(before)
+    return (" ".join(before), " ".join(after)) if after else (name, "")
 
 
 def asks_for_all(phrase: str) -> bool:

@@ -10,7 +10,7 @@ from grounding import GroundingError, Predictor
 from grounding.annotator.assistant import MODEL, Assistant
 from grounding.annotator.documents import Document, Mark, Sentence
 from grounding.annotator.exporting import Snapshot
-from grounding.annotator.importing import add_photo, import_path
+from grounding.annotator.importing import add_photo, follow_the_folder, import_path
 from grounding.annotator.project import StaleError, UnwritableError
 from grounding.annotator.workspace import opened
 from grounding.data.readers import JsonLines
@@ -236,3 +236,37 @@ def test_a_folder_of_other_labels_or_in_use_or_of_a_newer_page_is_left_alone(pro
     with pytest.raises(GroundingError, match="Upgrade"), opened(tmp_path):
         pass
     assert (tmp_path / "train.jsonl").read_text() == "mine"
+
+
+def test_undoing_they_have_none_takes_no_photo_out_of_the_exports(project):
+    confirm(project, 1, 2)
+    before = exported(project)
+    pairs = project.declare_absent([project.add_class("yeti")])
+    assert "yeti" in exported(project)[0].values()
+    project.undo_absent(pairs)
+    assert exported(project) == before
+
+
+def test_a_photo_that_was_checked_for_no_class_does_not_turn_the_others_into_background(project):
+    project.save(1, Document(), confirm=True)
+    confirm(project, 2, 3)
+    assert exported(project) == ({1: "Dog", 2: "cat"}, [(2, 1), (3, 1)])
+    assert Snapshot(project).left_out.startswith("1 confirmed")
+
+
+def test_a_search_that_failed_ahead_is_not_taken_for_one_that_found_nothing(project, paint_model, monkeypatch):
+    def refuse(*_):
+        raise GroundingError("It cannot tell them apart.")
+
+    assistant = Assistant(project, Predictor(paint_model, trust=True))
+    monkeypatch.setattr(Predictor, "detect", refuse)
+    assert [assistant.look_ahead() for _ in range(7)] == [True] * 6 + [False]
+    with pytest.raises(GroundingError, match="apart"):
+        assistant.suggest(project.photo(1), project.classes())
+
+
+def test_a_confirmed_photo_whose_file_has_gone_is_named(project, caplog):
+    confirm(project, 1)
+    project.path(project.photo(1)).unlink()
+    follow_the_folder(project)
+    assert "leave the exports: 0.png" in caplog.text

@@ -189,6 +189,14 @@ def test_no_job_replaces_anothers_files_and_none_shrinks_unasked(asked, photos, 
     assert [path.name for path in sorted(tmp_path.glob("yolo/[!.]*/*"))] == ["9.png", "9.txt"]
 
 
+def test_another_photo_under_an_old_name_does_not_replace_the_earlier_one(asked, photos, tmp_path):
+    command(*asked, "--yolo", "yolo")
+    before = (tmp_path / "yolo/images/0.png").read_bytes()
+    painted(9)[0].save(photos / "0.png")
+    assert "would lose the labels of 0" in refusal(*asked, "--yolo", "yolo")
+    assert (tmp_path / "yolo/images/0.png").read_bytes() == before
+
+
 def test_the_chunker_and_an_export_go_through_the_same_guard(run, scenes, paint_model, tmp_path):
     (notes := tmp_path / "notes.txt").write_text("mine")
     assert "not written by this program" in refusal("train_chunker", notes, "--root", scenes)

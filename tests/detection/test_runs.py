@@ -170,3 +170,11 @@ def test_the_task_is_stated_and_never_guessed_from_a_name(root, common, paint_mo
             f"output_dir={tmp_path / task}",
         )
         assert Predictor(tmp_path / task / "checkpoints/best.ckpt", trust=True).classes == classes
+
+
+def test_a_model_is_not_scored_on_val_photos_that_it_learnt_from(root, common, paint_model, tmp_path):
+    examples = [(root / f"val/{seed}.png", {"RBC": painted(seed, inset=2)[1]["red"]}) for seed in (8, 9)]
+    Predictor(paint_model, trust=True).learn(examples).save(model := tmp_path / "model.safetensors")
+    scoring = ("evaluate", f"checkpoint={model}", "data=yolo", *common, f"output_dir={tmp_path / 'run'}")
+    assert "learnt from val/8.png" in refusal(*scoring, "split=val")
+    command(*scoring, "split=train")

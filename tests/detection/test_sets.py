@@ -297,3 +297,29 @@ def test_a_linked_folder_is_followed_and_classes_need_no_names(tmp_path):
     write(tmp_path, {"set/data.yaml": "train: .\nnc: 2", "far/a.jpg": None, "far/a.txt": ROW})
     (tmp_path / "set/linked").symlink_to(tmp_path / "far")
     assert [one.label for one in Yolo(tmp_path / "set").labelled("train")[0].annotations] == ["class_1"]
+
+
+def test_folders_name_their_splits_loosely_only_beside_each_other(tmp_path):
+    for folders, splits in ((["train_data", "val_data"], [1, 1]), (["beakers", "test_tubes"], [2])):
+        files = {f"{one}/a.{kind}": content for one in folders for kind, content in (("jpg", None), ("txt", ROW))}
+        reader = Yolo(write(tmp_path / folders[0], files | {"classes.txt": "Cat\nDog"}))
+        assert [len(reader.labelled(one)) for one in ("train", "val", "test") if reader.has(one)] == splits
+
+
+def test_the_folder_of_its_annotations_gives_the_split_of_a_photo_that_is_elsewhere(tmp_path):
+    photos = write(tmp_path / "photos", {"train/a.jpg": None, "val/b.jpg": None})
+    root = write(tmp_path / "set", {"Annotations/train/a.xml": voc(), "Annotations/val/b.xml": voc()})
+    assert [photo.file for photo in Voc(root, photos).labelled("train")] == ["train/a.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"val.json": coco(images=[{"id": 5, "file_name": "b/a.jpg", "width": 90, "height": 90}])}, "another photo"),
+        ({"train.json": coco(), "val.json": coco("val/a.jpg")}, "another photo"),
+        ({"val.json": coco(), "val2014/a.jpg": None, "val2017/a.jpg": None}, "val2014 and .*val2017"),
+    ],
+)
+def test_a_coco_file_never_takes_another_photo_of_the_same_name(tmp_path, files, message):
+    with pytest.raises(GroundingError, match=message):
+        Coco(write(tmp_path, files | {"images/a.jpg": None})).labelled("val")

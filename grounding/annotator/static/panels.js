@@ -100,7 +100,8 @@ function drawClasses({ project, photo, mode, label }) {
   choose($("modes"), "mode", mode);
   $("labels").hidden = $("model").hidden = mode !== "labels";
   const found = ({ id, negated }) => !photo.document.classes.includes(id) ? "looking…"
-    : photo.document.boxes.filter(mark => mark.label === id).length || (negated ? "needs words or examples" : "none here");
+    : photo.document.boxes.filter(mark => mark.label === id).length
+      || (photo.failed?.includes(id) ? "the search failed" : negated ? "needs words or examples" : "none here");
   const rows = project.classes.map(one =>
     ({ label: one.id, text: one.name, colour: colourOf(one.id - 1), note: photo ? found(one) : "", chosen: one.id === label }));
   choices($("classes"), rows, act.pick, ["Edit", act.editClass]);

@@ -60,7 +60,12 @@ function searchWanted(photo) {
     key: [photo.id, ids],
     ask: () => call("POST", `photos/${photo.id}/suggest`),
     take: suggested => takeSuggestions(photo, suggested),
-    refused: error => { say(error.message, true); takeSuggestions(photo, { boxes: [], classes: ids }); },
+    // The photo can still be labelled by hand.
+    refused: error => {
+      say(error.message, true);
+      photo.failed = ids;
+      takeSuggestions(photo, { boxes: [], classes: ids });
+    },
   } : null;
 }
 

@@ -36,6 +36,15 @@ def _splits(names: Sequence[str]) -> dict[str, str]:
     return {f"images/{name}": "val" if name in val else "train" for name in names}
 
 
+def _replaces(photo: Path, copy: Path | None) -> bool:
+    """Whether it is another photo than the one of that name, as when a camera's card is filled again."""
+    try:
+        return copy is not None and copy.read_bytes() != writing.upright_copy(photo)[1]
+    except (GroundingError, OSError):
+        # The job names a photo that it cannot read.
+        return False
+
+
 class Outputs:
     """Any of the four may be None.
 
@@ -99,7 +108,8 @@ class Outputs:
             coming = {relative(path.resolve(), self.jsonl.parent.resolve()) for path, _ in photos}
             held[self.jsonl] = {json.loads(line)["image"] for line in self.jsonl.read_bytes().splitlines()} - coming
         if self.yolo:
-            coming = {self._stems[path] for path, _ in photos}
+            copies = {path.stem: path for path in self._in_yolo("images")}
+            coming = {self._stems[path] for path, _ in photos if not _replaces(path, copies.get(self._stems[path]))}
             held[self.yolo.folder] = {path.stem for path in self._in_yolo("labels")} - coming
         lost = ((path, names) for path, names in held.items() if names and not self._own_files(path.parent).overwrite)
         return next((f"{path} would lose the labels of {listed(sorted(names), 3)}." for path, names in lost), None)

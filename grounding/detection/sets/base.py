@@ -142,7 +142,7 @@ class LabelledSet:
 
     def _entries(self, split: str) -> list[Entry]:
         if split in self.contents.faults:
-            raise GroundingError(self.contents.faults[split] + " Or leave it out with test=false." * (split == "test"))
+            raise GroundingError(self.contents.faults[split] + " A run can skip it, by test=false." * (split == "test"))
         if split not in self._splits:
             others = ", ".join({**self._splits, **self.contents.faults})
             remedy = f"It has {others}." if others else "docs/labels.md shows the layouts that are read."

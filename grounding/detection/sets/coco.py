@@ -1,5 +1,6 @@
 """COCO's own layout, and the COCO files that Roboflow, CVAT, Label Studio and the page export."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from grounding.detection.sets.class_lists import coco_classes
 from grounding.detection.sets.splits import Entry, PhotoList, split_named, split_within
 from grounding.errors import GroundingError, listed
 from grounding.io.files import read_json, validated
+from grounding.io.images import read_size
 
 # COCO publishes these beside its instances.
 _OTHER_TASKS = re.compile(r"captions_|person_keypoints_|stuff_|panoptic_|image_info_")
@@ -65,6 +67,7 @@ class Coco(LabelledSet):
     def __init__(self, root: str | Path, *folders: Any, name: str | None = None, **options: Any) -> None:
         super().__init__(root, *folders, **options)
         self.name, self._parsed = name or "", dict[object, Parsed]()
+        self._typed: dict[Path, PurePosixPath] = {}
 
     @cached_property
     def _candidates(self) -> list[Path]:
@@ -97,7 +100,7 @@ class Coco(LabelledSet):
                     f"Both {path} and {others[0]} could be the {split} split. Give some words of its name in data.name."
                 )
             images = self._read(path, numbers)
-            photos = self._located([image.file_name for image in images], path, split)
+            photos = self._located(images, path, split)
             if missing := [photo.name for photo in photos if not photo.is_file()]:
                 faults[split] = (
                     f"{len(missing)} of the {len(photos)} photos of {path} are not under {self.images}: "
@@ -137,7 +140,7 @@ class Coco(LabelledSet):
             self._parsed[_place(path, image)] = Parsed((image.width, image.height), own, is_ours)
         return parsed.images
 
-    def _located(self, names: Sequence[str], path: Path, split: str) -> list[Path]:
+    def _located(self, images: Sequence[_Image], path: Path, split: str) -> list[Path]:
         """COCO's file names start from one folder, which the file does not name: the first that has them all."""
         # A file in annotations/ that is named as the set has its photos one folder up.
         home = self.images.parent if self.images == path.parent and path.parent.name == "annotations" else self.images
@@ -145,14 +148,28 @@ class Coco(LabelledSet):
         of_split = [one for own in homes for one in sorted(own.glob("[!.]*/")) if split_named(one.name) == split]
         folders = [*(own / part for own in homes), *of_split, *homes]
         folders.insert(0 if self.images == self.root else len(folders), path.parent)
-        whole = [PurePosixPath(name.strip().replace("\\", "/")) for name in names]
+        whole = [PurePosixPath(image.file_name.strip().replace("\\", "/")) for image in images]
         # Exports often keep the path that the photo had on another machine.
         options = [(folder, own) for own in (whole, [PurePosixPath(one.name) for one in whole]) for folder in folders]
         complete = (one for one in options if all((one[0] / name).is_file() for name in one[1]))
         folder, own = next(complete, None) or max(
             options, key=lambda one: sum((one[0] / x).is_file() for x in one[1][:200])
         )
-        return [folder / name for name in own]
+        if folder in of_split and folder.name != part:
+            for other in (one for one in of_split if not one.samefile(folder)):
+                if all((other / name).is_file() for name in own):
+                    raise GroundingError(
+                        f"Both {folder} and {other} have the photos of {path}. Name one in data.images."
+                    )
+        photos = [folder / name for name in own]
+        for image, typed, photo in zip(images, whole, photos, strict=True):
+            earlier = self._typed.setdefault(photo, typed)
+            if own is not whole and photo.is_file() and (earlier != typed or not _could_be(image, photo)):
+                raise GroundingError(
+                    f"{path} names {typed}, which is not there, and {photo} is another photo. Point data.images at "
+                    "their folder."
+                )
+        return photos
 
     def _parse(self, entries: Sequence[Entry]) -> list[Parsed]:
         return [self._parsed[entry.source] for entry in entries]
@@ -160,3 +177,10 @@ class Coco(LabelledSet):
 
 def _place(path: Path, image: _Image) -> str:
     return f"{path}, image {image.id} ({image.file_name})"
+
+
+def _could_be(image: _Image, photo: Path) -> bool:
+    """Whether the file has the shape that was labelled, at any scale and either way up."""
+    return math.isclose(
+        *(max(size) / min(size) for size in (read_size(photo), (image.width, image.height))), rel_tol=0.02
+    )

@@ -39,12 +39,20 @@ def split_within(name: str) -> str | None:
     return next(filter(None, map(split_named, reversed(re.findall("[a-z]+", name.lower())))), None)
 
 
+def _folders(entry: Entry, root: Path) -> list[str]:
+    """Those under `root` that hold the photo or its annotations."""
+    paths = (path for path in entry if isinstance(path, Path) and path.is_relative_to(root))
+    return [name for path in paths for name in path.relative_to(root).parts[:-1]]
+
+
 def by_folder(entries: Iterable[Entry], root: Path) -> dict[str, PhotoList]:
     """For a set with no lists. Photos that are in no split's folder are train, unless there is a folder for that."""
-    grouped = defaultdict(list)
-    for entry in entries:
-        folders = entry.photo.relative_to(root).parts[:-1] if entry.photo.is_relative_to(root) else ()
-        grouped[next(filter(None, map(split_named, folders)), "")].append(entry)
+    folders = {entry: _folders(entry, root) for entry in entries}
+    # A name such as val_data means a split only beside another, since test_tubes may be a class.
+    loosely = {split_within(name) for own in folders.values() for name in own} - {None}
+    readings, grouped = (split_named, split_within) if len(loosely) > 1 else (split_named,), defaultdict(list)
+    for entry, own in folders.items():
+        grouped[next((split for read in readings for name in own if (split := read(name))), "")].append(entry)
     grouped["train"] = grouped["train"] or grouped[""]
     return {split: PhotoList(f"the {split} folder of {root}", grouped[split]) for split in SPLITS if grouped[split]}
 
