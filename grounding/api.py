@@ -37,7 +37,7 @@ class Predictor:
     Args:
         checkpoint: a run's checkpoint or exported weights. By default, the model that ships with the package.
         chunker: a file from `train_chunker`, in place of the shipped one.
-        encoder, detector: local folders for BERT and OWL-ViT, in place of the names that the checkpoint holds.
+        encoder, detector, image_encoder: local folders for BERT, OWL-ViT and any backbone, in place of their names.
         device: by default CUDA, if there is one.
         trust: let the checkpoint import classes from outside this package.
         effort: "fast", "normal" or "thorough", which trades time for the accuracy of classes.
@@ -51,6 +51,7 @@ class Predictor:
         chunker: str | Path | None = None,
         encoder: str | None = None,
         detector: str | None = None,
+        image_encoder: str | None = None,
         device: str | torch.device | None = None,
         trust: bool = False,
         effort: str = "normal",
@@ -58,7 +59,8 @@ class Predictor:
     ) -> None:
         if effort not in ("fast", "normal", "thorough"):
             raise GroundingError(f"The effort must be fast, normal or thorough, and is {effort!r}.")
-        self.effort, self._model = effort, load_model(checkpoint, encoder, detector, device, trust, cache_dir)
+        self.effort = effort
+        self._model = load_model(checkpoint, encoder, detector, device, trust, cache_dir, image_encoder)
         self._answers = ChainAnswers(self._model, chunker)
         self._read: LRUCache[Hashable, list[Chain]] = LRUCache(_REMEMBERED_QUESTIONS)
 

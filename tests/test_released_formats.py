@@ -12,6 +12,9 @@ from grounding.annotator.workspace import opened
 from grounding.regions.extraction import extract_missing, locate_images
 from grounding.regions.shapes import ShapeExtractor
 from grounding.regions.store import Regions, RegionStore
+from grounding.runs.checkpoint import ModelCard
+from grounding.runs.configuration import compose_settings
+from grounding.structures.batch import InputSizes
 from grounding.text.chunker import Chunker, encode_words
 from grounding.text.encoder import TextEncoder
 from tests.prediction.paint import painted
@@ -103,3 +106,9 @@ def test_classes_that_were_learnt_are_found_as_they_were(file):
     predictor = Predictor(file, trust=True)
     image, gold = painted(9, inset=2)
     assert sorted(tuple(map(round, one.box)) for one in predictor.detect(image, ["cherry"])) == sorted(gold["red"])
+
+
+def test_the_papers_model_has_no_presence_head_which_its_stored_weights_would_lack():
+    settings = compose_settings("model=paper_small", "model.null_label=true", "compose.absent=2")
+    weights = ModelCard(settings, InputSizes(16, 8, 0, 0), [], presence=True).build().state_dict()
+    assert weights and not any(name.startswith("presence.") for name in weights)

@@ -16,10 +16,12 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     model.add_argument("--chunker", help="your own chunker (default: the shipped one)")
     model.add_argument("--encoder", help="a local folder for BERT")
     model.add_argument("--detector", help="a local folder for OWL-ViT")
+    model.add_argument("--image-encoder", help="a local folder for the backbone, if the model has one")
 
 
 def predictor_for(arguments: argparse.Namespace, cache_dir: Path | None = None) -> "Predictor":
     from grounding.api import Predictor
 
-    options = {name: getattr(arguments, name) for name in ("chunker", "encoder", "detector", "trust", "effort")}
+    names = ("chunker", "encoder", "detector", "image_encoder", "trust", "effort")
+    options = {name: getattr(arguments, name) for name in names}
     return Predictor(arguments.checkpoint, cache_dir=cache_dir, **options)

@@ -116,7 +116,8 @@ def _identity(arguments: argparse.Namespace) -> object:
     """What the answers depend on. A model file's size and time stand for its content."""
     models = [user_path(one) if one else None for one in (arguments.checkpoint, arguments.chunker)]
     stamps = [path and path.is_file() and [str(path.resolve()), *stamp(path)[:2]] for path in models]
-    return [__version__, stamps, arguments.encoder, arguments.detector, arguments.effort, arguments.threshold]
+    folders = [arguments.encoder, arguments.detector, arguments.image_encoder]
+    return [__version__, stamps, folders, arguments.effort, arguments.threshold]
 
 
 def _predict_many(arguments: argparse.Namespace, requests: Sequence[Request], outputs: Outputs) -> None:

@@ -4,12 +4,15 @@ import hydra
 from omegaconf import DictConfig
 
 from grounding.cli.hydra_job import in_sweep, job, output_folder, overridden_keys
+from grounding.errors import GroundingError
 from grounding.runs.configuration import CONFIGS, settings_of
 
 
 @hydra.main(str(CONFIGS), "train", version_base="1.3")
 def main(config: DictConfig) -> None:
     with job():
+        if config.resume is not None:
+            raise GroundingError("Settings: resume is for train.py, which also prepares whatever the run lacks.")
         settings, start = settings_of(config, overridden_keys())
 
         from grounding.runs.usage import check_used

@@ -32,7 +32,8 @@ def fetch(name: str, loader: Callable[..., Any], **options: Any) -> Any:
         at = f" at revision {options['revision']}" if options.get("revision") else ""
         raise GroundingError(
             f"Cannot download the model {name!r}{at}: {first_line(error)}\nCheck the name and the network, or give a "
-            "folder in its place: encoder.name=FOLDER or regions.model=FOLDER (--encoder or --detector to predict)."
+            "folder in its place: encoder.name=, regions.model= or image_encoder.name=FOLDER (to predict, --encoder, "
+            "--detector or --image-encoder)."
         ) from None
 
 

@@ -47,7 +47,8 @@ def build_grounder(
 
     Args:
         emissions, transitions: build ε and τ. The second is told `fused_size` and `context_size`.
-        presence: whether to learn presence, which takes absent phrases among the training data.
+        presence: whether to learn presence, which takes absent phrases among the training data. The paper's
+            encoders never do.
     """
     text_size = bert.size if bert else sizes.text
     phrases: nn.Module
@@ -64,7 +65,7 @@ def build_grounder(
     grounder = Grounder(phrases, regions, epsilon, offsets, tau, context, bert)
     if instances:
         grounder.instances, grounder.heads = InstanceHead(width, fused_size, regression), ["instances"]
-    if presence and (sizes.queries or sizes.text):
+    if presence and encoders != "paper" and (sizes.queries or sizes.text):
         grounder.presence = PresenceHead(sizes, dropout)
     if reasons:
         grounder.counting, grounder.roles = CountingHead(width, fused_size), RoleHead(text_size, width)

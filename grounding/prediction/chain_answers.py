@@ -94,7 +94,7 @@ class ChainAnswers:
             photo = Photo("", "", *known.size, tuple(one.caption for one in each))
             text = encode_text([photo], self.encoder, parts.reads_frozen_states(self.card.settings))[0]
             encoded = EncodedPhoto(photo, text, *self.proposer.propose(known.seen, photo), self._image(known))
-            self.card.check_sizes(encoded.sizes)
+            self.card.check_sizes(encoded.sizes, self.card.settings)
             starts = itertools.accumulate((len(one.caption.phrases) for one in each), initial=0)
             self._encoded[key] = (
                 encoded,

@@ -37,12 +37,17 @@ def load_model(
     device: str | torch.device | None,
     trust: bool,
     cache_dir: str | Path | None,
+    image_encoder: str | None = None,
 ) -> LoadedModel:
     """The arguments are those of `Predictor`."""
     checkpoint = load_checkpoint(checkpoint_path(path or "shipped"), trust)
     settings, device = checkpoint.card.settings.model_copy(deep=True), torch.device(device or best_device())
     settings.regions.model = detector or settings.regions.model
     settings.encoder.name = encoder or settings.encoder.name
+    if image_encoder:
+        if not settings.image_encoder.name:
+            raise GroundingError("This model was trained with no image encoder, so leave that out.")
+        settings.image_encoder.name = image_encoder
     source = parts.build_regions(settings, device, checkpoint.card.anchors)
     if isinstance(source, Importer):
         raise GroundingError(

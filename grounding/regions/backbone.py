@@ -24,13 +24,15 @@ def pixels_of(image: Image.Image, size: int) -> Tensor:
     return pil_to_tensor(image.resize((size, size), Image.Resampling.BICUBIC))
 
 
-def _normalisation(name: str, revision: str | None) -> Tensor:
+def _colours(name: str, revision: str | None) -> tuple[Tensor, bool]:
+    """The mean and the spread that its processor takes out, and whether it reads BGR."""
     from transformers import AutoImageProcessor
 
     if Path(name).is_dir() and not Path(name, "preprocessor_config.json").is_file():
-        return torch.tensor(_IMAGENET)
+        return torch.tensor(_IMAGENET), False
     processor = hub.fetch(name, AutoImageProcessor.from_pretrained, revision=revision, trust_remote_code=False)
-    return torch.tensor([processor.image_mean, processor.image_std])
+    given = [processor.image_mean, processor.image_std] if getattr(processor, "do_normalize", False) else [[0.0], [1.0]]
+    return torch.tensor(given), bool(getattr(processor, "do_flip_channel_order", False))
 
 
 class Backbone(nn.Module):
@@ -54,19 +56,22 @@ class Backbone(nn.Module):
                 f"image_encoder.name={name} is a {type(network).__name__}, which gives no feature map at "
                 f"image_encoder.size={size} ({first_line(error)}). Use a backbone such as facebook/dinov2-small."
             ) from None
-        self.register_buffer("normalisation", _normalisation(name, revision)[:, :, None, None], persistent=False)
+        normalisation, self.is_bgr = _colours(name, revision)
+        self.register_buffer("normalisation", normalisation[:, :, None, None], persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """[images, channels, H, W] from [images, 3, size, size] bytes."""
         mean, spread = self.normalisation
-        return self._map((pixels / 255 - mean) / spread)
+        pixels = (pixels / 255 - mean) / spread
+        return self._map(pixels.flip(1) if self.is_bgr else pixels)
 
     def _map(self, pixels: Tensor) -> Tensor:
         # Always in eval mode: a few photos a step would spoil BatchNorm's statistics.
         outputs = self.network.eval()(pixel_values=pixels, output_hidden_states=True)
         states = (outputs.get("reshaped_hidden_states") or [outputs.last_hidden_state])[-1]
         if states.dim() == 4:
-            return states
+            # The map is square, which tells whether its channels come first or last.
+            return states if states.shape[2] == states.shape[3] else states.movedim(3, 1)
         side = pixels.shape[3] // self.network.config.patch_size
         if not 0 <= states.shape[1] - side**2 <= _MOST_EXTRA_TOKENS:
             raise ValueError("its tokens are not one for each patch")

@@ -110,8 +110,13 @@ class ModelCard(NamedTuple):
             )
             if values[0] != values[1] and not is_moved:
                 raise GroundingError(f"The checkpoint was trained on {key}={values[0]}, and cannot read {values[1]}.")
+        if self.settings.image_encoder.finetune and not settings.image_encoder.finetune:
+            raise GroundingError("The checkpoint has a backbone of its own, so it needs image_encoder.finetune=true.")
 
-    def check_sizes(self, sizes: InputSizes) -> None:
+    def check_sizes(self, sizes: InputSizes, settings: Settings) -> None:
+        if settings.image_encoder.finetune:
+            # The batch then holds pixels, and the backbone's weights vouch for its map.
+            sizes = sizes._replace(images=self.sizes.images)
         names = ("text encoder", "regions", "cues", "detector", "image encoder")
         for name, trained, given in zip(names, self.sizes, sizes, strict=True):
             if trained != given:

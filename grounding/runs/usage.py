@@ -36,6 +36,14 @@ def _never_read(settings: Settings, evaluating: bool) -> Iterator[tuple[str, str
         part = getattr(settings, group)
         for key in set(part.offered) - parts.arguments_of(settings, group):
             yield rf"{group}\.{key}\b.*", f"{part.target} does not take it"
+    if settings.init:
+        yield r"candidates\.head_words", "init brings its own head words"
+    for name in settings.revisions.keys() - {
+        settings.encoder.name,
+        settings.image_encoder.name,
+        settings.regions.model,
+    }:
+        yield re.escape(f"revisions.{name}"), "no model of this run has that name"
     if not parts.trains(settings):
         yield r"(optimizer|image_encoder)\..*", "nothing is trained"
     if not parts.ranks_regions(settings):
@@ -48,9 +56,10 @@ def _switched_off(settings: Settings) -> Iterator[tuple[str, str]]:
         (r"model\.context|transitions\b.*", "model.chain=true", model.chain),
         (r"model\.(regression_.*|regressed)", "model.regression=true", model.regression),
         (r"model\.voting_iou", "model.voting=true", model.voting),
-        (r"model\.absent_below", "model.null_label=true", model.null_label),
+        (r"model\.absent_below|compose\.absent", "model.null_label=true", model.null_label),
         (r"model\.reads_caption", "model.encoders=default", model.encoders == "default"),
         (r"encoder\.lr", "encoder.finetune=true", settings.encoder.finetune),
+        (r"encoder\.bf16", "encoder.finetune=false", not settings.encoder.finetune),
         (r"image_encoder\.(?!name).*", "image_encoder.name", settings.image_encoder.name),
         (r"image_encoder\.lr", "image_encoder.finetune=true", settings.image_encoder.finetune),
         (r"image_encoder\.beside", "regions with features of their own", not parts.has_anchors(settings)),
@@ -74,6 +83,9 @@ def check_used(
     """
     parts.check_parts(settings)
     before, now = saved.flat() if saved else flattened(defaults()), settings.flat()
+    if not saved and {"model", "experiment"}.intersection(typed):
+        # Their files may have changed a default, which the typed key then changes back.
+        before = {key: value for key, value in before.items() if not key.startswith("model.")}
     changed = [key for key in typed if key not in now or (now[key] and now[key] != before.get(key))]
     unnamed = [(rf"model\.{key}", "no part of this model takes it") for key in parts.unread_model_keys(settings)]
     # One command line serves our network and a stand-in for it, which takes what it likes of `model.*`.

@@ -98,7 +98,9 @@ class GroundingDataModule(LightningDataModule):
             trained_with = (self.trained or self).settings.encoder.name
             find = PhraseFinder(encoders={trained_with: parts.build_encoder(self.settings)})
             for name in listings.keys() - ({"train"} if self._trains else set()):
-                listings[name] = in_parts(listings[name], find, self.settings.cache)
+                # A set of expressions in `mix` is scored as it was trained on, with each one whole.
+                if self.sets.owner(name)[0] is self.sets.main or not listings[name].is_of_expressions:
+                    listings[name] = in_parts(listings[name], find, self.settings.cache)
         return listings
 
     @property
@@ -138,7 +140,7 @@ class GroundingDataModule(LightningDataModule):
             source.release()
         self.sizes = splits[self.names[0]][0].sizes
         if self.trained:
-            self.trained.check_sizes(self.sizes)
+            self.trained.check_sizes(self.sizes, settings)
         self.splits = splits
 
     @cached_property
@@ -156,8 +158,9 @@ class GroundingDataModule(LightningDataModule):
         if (maps := parts.build_feature_maps(self.settings, device)) is None:
             return None
         folder, files = Path(self.reader.images), {photo.id: photo.file for photo in photos}
+        if self.settings.image_encoder.finetune or not RegionStore(self.settings.cache, maps.settings).stored():
+            log.info("The backbone gives a map of %d channels.", maps.backbone.channels)
         if self.settings.image_encoder.finetune:
-            log.info("Fine-tuning a backbone with %d channels.", maps.backbone.channels)
             if missing := [file for file in files.values() if not (folder / file).is_file()]:
                 raise GroundingError(f"image_encoder.finetune reads the photos, and {folder} lacks {listed(missing)}.")
             return partial(read_pixels, folder, maps.size)

@@ -1,5 +1,7 @@
 """Pooled features, anchors and fine-tuning, with backbones of a few thousand random weights."""
 
+import shutil
+
 import pytest
 import torch
 import transformers
@@ -19,6 +21,7 @@ CONFIGS = {
     "dinov2": ("Dinov2Config", VIT | {"patch_size": 8}),
     "resnet": ("ResNetConfig", {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 1]}),
     "swin": ("SwinConfig", {"embed_dim": 8, "depths": [1, 1], "num_heads": [1, 1], "window_size": 4, "image_size": 64}),
+    "hiera": ("HieraConfig", {"embed_dim": 8, "depths": [1] * 4, "num_heads": [1] * 4}),
     "mae": ("ViTMAEConfig", VIT | {"patch_size": 8, "image_size": 64}),
 }
 
@@ -108,3 +111,26 @@ def test_what_cannot_work_is_refused_before_any_extraction(tiny, backbones, tmp_
     ):
         assert message in refusal("train", *tiny, *overrides, f"cache_dir={tmp_path}", f"output_dir={tmp_path}/run")
     assert not list(tmp_path.glob("regions/*/*.safetensors"))
+
+
+def test_channels_that_come_last_and_a_processor_that_reads_bgr_are_followed(backbones, tmp_path):
+    assert Backbone(str(backbones / "hiera"), 224)(torch.zeros(1, 3, 224, 224)).shape == (1, 64, 7, 7)
+    shutil.copytree(backbones / "resnet", tmp_path, dirs_exist_ok=True)
+    transformers.MobileViTImageProcessor().save_pretrained(tmp_path)
+    backbone, pixels = Backbone(str(tmp_path), 64), torch.randint(256, (1, 3, 64, 64))
+    torch.testing.assert_close(backbone(pixels), backbone.network(pixels.flip(1) / 255).last_hidden_state)
+
+
+def test_a_frozen_run_is_fine_tuned_and_its_export_predicts_from_a_folder(tiny, backbones, scenes, tmp_path):
+    brief, folder = [*tiny, "trainer.max_steps=1", "test=false"], str(backbones / "resnet")
+    command("train", *brief, *seeing(backbones), f"output_dir={tmp_path}/frozen")
+    start = f"init={tmp_path}/frozen/checkpoints/best.ckpt"
+    command("train", *brief, start, "image_encoder.finetune=true", f"output_dir={tmp_path}/tuned")
+    command("export", best := tmp_path / "tuned/checkpoints/best.ckpt", exported := tmp_path / "model.safetensors")
+    asked = next(scenes.glob("flickr30k-images/*")), "[A red circle] above [a blue square]"
+    boxes = [
+        [one.box for one in predictor.predict(*asked)]
+        for predictor in (Predictor(best), Predictor(exported, image_encoder=folder))
+    ]
+    assert boxes[0] == boxes[1]
+    assert "backbone of its own" in refusal("evaluate", f"checkpoint={best}", "image_encoder.finetune=false")

@@ -53,6 +53,9 @@ class InstanceHead(nn.Module):
         )
         nn.init.zeros_(self.outputs.weight)
         nn.init.zeros_(self.outputs.bias)
+        # Under a loss that does not train this head, such as `PaperLoss`, it never says "several".
+        for weights in self.several[-1].parameters():
+            nn.init.zeros_(weights)
 
     def forward(self, scores: Scores, batch: Batch, vectors: Vectors) -> Scores:
         (_, phrases, fused), candidates = vectors, batch.candidates
