@@ -28,14 +28,16 @@ def effect(checkpoint: Checkpoint, settings: Settings) -> Iterator[str]:
     for encoded in map(split.__getitem__, range(len(split))):
         photo, batch = encoded.photo, collate([encoded])
         before, captions = _hits(photo, answer(network, batch, decoding)), batch.captions.tolist()
-        wrong = {captions[row]: row for row in reversed(range(len(before))) if not before[row]}
+        # The chain also holds the phrases that the chunker found, which have no gold box.
+        scored = [row for row, phrase in enumerate(photo.phrases) if phrase.boxes]
+        wrong = {captions[row]: row for row in reversed(scored) if not before[row]}
         if not wrong:
             continue
         pins = {row: photo.phrases[row].accepted("merged")[0] for row in wrong.values()}
         pinned, columns = with_pins(encoded, split.preparer.seen(photo).regions, pins)
         after = _hits(photo, answer(network, collate([pinned]), decoding, columns))
-        for row, own in enumerate(captions):
-            if (first := wrong.get(own, row)) != row:
+        for row in scored:
+            if (first := wrong.get(captions[row], row)) != row:
                 others.append((before[row], after[row]))
                 if not hits([photo.phrases[row]], [[pins[first]]], "merged")[1][0]:
                     apart.append(others[-1])

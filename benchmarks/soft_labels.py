@@ -110,7 +110,7 @@ def plot(by_kind: Mapping[str, Mapping[str, Any]], path: Path) -> bytes:
         axes.set(title=heading, xlabel="Points of merged-box Recall@1")
         axes.grid(axis="x", alpha=0.25)
         if axes.containers:
-            axes.legend(fontsize=8)
+            axes.legend(fontsize=8, loc="lower right")
     panels[0].set_yticks(range(len(titles)), [f"{title}\n{by_kind[title]['hits']:.1f} hits" for title in titles])
     panels[0].invert_yaxis()
     return figure_bytes(figure, path)
