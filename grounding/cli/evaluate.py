@@ -1,14 +1,13 @@
 """Score a checkpoint on one split."""
 
-import hydra
 from omegaconf import DictConfig
 
-from grounding.cli.hydra_job import in_sweep, job, output_folder, overridden_keys
+from grounding.cli.hydra_job import hydra_command, in_sweep, job, output_folder, overridden_keys
 from grounding.errors import GroundingError
-from grounding.runs.configuration import CONFIGS, overridden
+from grounding.runs.configuration import overridden
 
 
-@hydra.main(str(CONFIGS), "evaluate", version_base="1.3")
+@hydra_command("evaluate")
 def main(config: DictConfig) -> None:
     with job():
         if config.checkpoint is None:

@@ -1,10 +1,12 @@
 """What a command needs to know of the Hydra job that it runs as."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
 
+import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import CompactHydraException
 from hydra.types import RunMode
@@ -13,7 +15,29 @@ from omegaconf import DictConfig
 from grounding.cli.console import console
 from grounding.errors import StoppedError
 from grounding.io.files import user_path
-from grounding.runs.configuration import named_keys
+from grounding.runs.configuration import CONFIGS, named_keys
+
+
+def hydra_command(config_name: str) -> Callable[[Callable[[DictConfig], None]], Callable[..., None]]:
+    """`hydra.main`, with a quick --help. Hydra's own takes seconds, since it copies all the configs for each group."""
+
+    def decorate(task: Callable[[DictConfig], None]) -> Callable[..., None]:
+        run = hydra.main(str(CONFIGS), config_name, version_base="1.3")(task)
+
+        @wraps(run)
+        def main(*config: DictConfig) -> None:
+            if sys.argv[1:] in (["--help"], ["-h"]):
+                print(f"{sys.modules[task.__module__].__doc__}\n\nChoose from these groups, as in group=option:\n")
+                for group in sorted(filter(Path.is_dir, CONFIGS.iterdir())):
+                    if options := sorted(path.stem for path in group.glob("*.yaml")):
+                        print(f"{group.name}: {', '.join(options)}")
+                print("\nOverride any of these keys, as in model.chain=false. --hydra-help lists Hydra's flags.\n")
+                sys.argv[1:] = ["--cfg", "job"]
+            run(*config)
+
+        return main
+
+    return decorate
 
 
 @contextmanager

@@ -1,14 +1,13 @@
 """Build the region store and the other caches, and print counts and ceilings."""
 
-import hydra
 from omegaconf import DictConfig
 
-from grounding.cli.hydra_job import in_sweep, job, output_folder, overridden_keys
+from grounding.cli.hydra_job import hydra_command, in_sweep, job, output_folder, overridden_keys
 from grounding.errors import GroundingError
-from grounding.runs.configuration import CONFIGS, settings_of
+from grounding.runs.configuration import settings_of
 
 
-@hydra.main(str(CONFIGS), "train", version_base="1.3")
+@hydra_command("train")
 def main(config: DictConfig) -> None:
     with job():
         if config.resume is not None:

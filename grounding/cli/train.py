@@ -3,12 +3,11 @@
 import logging
 import os
 
-import hydra
 from omegaconf import DictConfig
 
-from grounding.cli.hydra_job import in_sweep, job, job_number, output_folder, overridden_keys
+from grounding.cli.hydra_job import hydra_command, in_sweep, job, job_number, output_folder, overridden_keys
 from grounding.errors import GroundingError
-from grounding.runs.configuration import CONFIGS, overridden, settings_of
+from grounding.runs.configuration import overridden, settings_of
 from grounding.runs.folder import RunFolder
 from grounding.runs.settings import PARTS, Settings
 from grounding.runs.trust import LIGHTNING, admitted
@@ -24,7 +23,7 @@ def _resumed(run: RunFolder, config: DictConfig) -> Settings:
     return overridden(saved, config, [*keys, *(["logger.mode"] if "WANDB_MODE" in os.environ else [])])
 
 
-@hydra.main(str(CONFIGS), "train", version_base="1.3")
+@hydra_command("train")
 def main(config: DictConfig) -> None:
     with job():
         if config.resume is not None:
