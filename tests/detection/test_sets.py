@@ -315,8 +315,8 @@ def test_the_folder_of_its_annotations_gives_the_split_of_a_photo_that_is_elsewh
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"val.json": coco(images=[{"id": 5, "file_name": "b/a.jpg", "width": 90, "height": 90}])}, "another photo"),
-        ({"train.json": coco(), "val.json": coco("val/a.jpg")}, "another photo"),
+        ({"val.json": coco(images=[{"id": 5, "file_name": "b/a.jpg", "width": 90, "height": 90}])}, "another shape"),
+        ({"train.json": coco(), "val.json": coco("val/a.jpg")}, "val/a.jpg, .* stands for a.jpg"),
         ({"val.json": coco(), "val2014/a.jpg": None, "val2017/a.jpg": None}, "val2014 and .*val2017"),
     ],
 )

@@ -165,9 +165,9 @@ class Coco(LabelledSet):
         for image, typed, photo in zip(images, whole, photos, strict=True):
             earlier = self._typed.setdefault(photo, typed)
             if own is not whole and photo.is_file() and (earlier != typed or not _could_be(image, photo)):
+                reason = "has another shape" if earlier == typed else f"already stands for {earlier}"
                 raise GroundingError(
-                    f"{path} names {typed}, which is not there, and {photo} is another photo. Point data.images at "
-                    "their folder."
+                    f"{path} names {typed}, which is not there, and {photo} {reason}. Point data.images at the photos."
                 )
         return photos
 
