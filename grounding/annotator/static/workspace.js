@@ -69,14 +69,14 @@ function searchWanted(photo) {
   } : null;
 }
 
-// They join the boxes that are there, and never replace any.
+// They join the boxes that are there, and never replace any. They are saved with the next edit: saving them now would
+// let a tab that only looks at a photo put another tab's copy out of date.
 function takeSuggestions(photo, { boxes, classes }) {
   const { document } = photo, own = document.boxes.filter(one => classOf(one.label));
   const fresh = boxes.filter(mark => !document.classes.includes(mark.label) && !own.some(one => overlap(one.box, mark.box) > 0.5));
   document.boxes.push(...fresh);
   document.classes = [...new Set([...document.classes, ...classes])];
   if (fresh.length) photo.changedAt = performance.now();
-  if (photo.edited) outbox.push(photo.id, document);
 }
 
 // The other phrases of a sentence whose pins have changed.
