@@ -1,14 +1,48 @@
-"""How classes that were not learnt fare on the val split of a COCO set: python -m benchmarks.classes ROOT"""
+"""AP on the classes of a detection set: the plain detector's, and ours before and after learning."""
 
-import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
+import torch
+from torchvision.ops import batched_nms, box_convert
+from tqdm import tqdm
+
+from benchmarks.questions.asking import Scores
 from grounding import Detector
-from grounding.cli.console import console
 from grounding.detection.average_precision import Scored, mistakes
-from grounding.detection.records import AnnotatedPhoto
-from grounding.detection.sets import Coco
-from grounding.runs.settings import default_cache
+from grounding.detection.records import AnnotatedPhoto, Detection
+from grounding.io.images import read_image
+from grounding.runs.settings import Regions
+
+Photos = Sequence[tuple[Path, AnnotatedPhoto]]
+_MOST_BOXES = 300
+
+
+def _ap(val: Photos, found: Sequence[Sequence[Detection]], classes: Sequence[str]) -> tuple[float, int]:
+    return 100 * Scored([photo for _, photo in val], found, classes, by_size=False).ap, len(val)
+
+
+@torch.no_grad()
+def plain(val: Photos, classes: Sequence[str]) -> Scores:
+    """What a user could write with transformers alone: "a photo of a ...", and NMS at 0.5 within each class."""
+    from transformers import OwlViTForObjectDetection, OwlViTProcessor
+
+    model = OwlViTForObjectDetection.from_pretrained(Regions().model)
+    processor = OwlViTProcessor.from_pretrained(Regions().model)
+    prompts = [f"a photo of a {name.replace('-', ' ').replace('_', ' ')}" for name in classes]
+    queries = model.owlvit.text_projection(model.owlvit.text_model(**processor(text=prompts, return_tensors="pt"))[1])
+    found = []
+    for path, photo in tqdm(val, "The plain detector", unit="photo"):
+        grid = model.image_embedder(processor(images=read_image(path), return_tensors="pt").pixel_values)[0]
+        features, frame = grid.flatten(1, 2), torch.tensor((photo.width, photo.height) * 2)
+        boxes = box_convert(model.box_predictor(features, grid)[0], "cxcywh", "xyxy") * frame
+        chances = model.class_predictor(features, queries[None])[0][0].sigmoid().flatten()
+        scores, best = chances.topk(min(10 * _MOST_BOXES, len(chances)))
+        boxes, labels = boxes[best // len(classes)], best % len(classes)
+        kept = batched_nms(boxes, scores, labels, 0.5)[:_MOST_BOXES]
+        rows = zip(labels[kept].tolist(), boxes[kept].tolist(), scores[kept].tolist(), strict=True)
+        found.append([Detection(classes[label], tuple(box), score) for label, box, score in rows])
+    return {"AP of the plain detector": _ap(val, found, classes)}
 
 
 def _plainly_shows(photo: AnnotatedPhoto, name: str) -> bool:
@@ -16,24 +50,18 @@ def _plainly_shows(photo: AnnotatedPhoto, name: str) -> bool:
     return any(10 * (right - left) * (bottom - top) >= photo.width * photo.height for left, top, right, bottom in boxes)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root", type=Path)
-    parser.add_argument("--name", default="person", help="the class to ask for alone")
-    arguments = parser.parse_args()
-    with console():
-        data, detector, name = Coco(arguments.root), Detector(cache_dir=default_cache()), arguments.name
-        photos, classes = data.labelled("val"), list(data.classes)
-        every, verdicts, found = [], [], []
-        for photo in photos:
-            every.append(detector.detect(path := data.images / photo.file, classes, 0))
-            verdicts += [one["verdict"] for one in mistakes(photo, detector.detect(path, classes))["boxes"]]
-            found += [bool(detector.detect(path, [name]))] * _plainly_shows(photo, name)
-        right = verdicts.count("right")
-        print(f"AP on {len(photos)} photos: {100 * Scored(photos, every, classes, by_size=False).ap:.1f}")
-        print(f"F1 of the boxes that reach the threshold: {200 * right / (right + len(verdicts)):.1f}")
-        print(f"{name} has a box in {sum(found)} of the {len(found)} photos in which one covers a tenth of the frame")
-
-
-if __name__ == "__main__":
-    main()
+def ours(detector: Detector, train: Photos, val: Photos, classes: Sequence[str]) -> Scores:
+    """With no `train` photos, nothing is learnt."""
+    every, verdicts, people = [], list[str](), list[bool]()
+    for path, photo in tqdm(val, "Detecting", unit="photo"):
+        every.append(detector.detect(path, classes, 0))
+        verdicts += [one["verdict"] for one in mistakes(photo, detector.detect(path, classes))["boxes"]]
+        people += [bool(detector.detect(path, ["person"]))] if _plainly_shows(photo, "person") else []
+    right = verdicts.count("right")
+    scores = {"AP": _ap(val, every, classes), "F1 at the threshold": (200 * right / (right + len(verdicts)), len(val))}
+    if people:
+        scores["a large person is found"] = 100 * sum(people) / len(people), len(people)
+    if train:
+        learnt = detector.learn_from(train, {})
+        scores["AP after learning"] = _ap(val, [learnt.detect(path, classes, 0) for path, _ in val], classes)
+    return scores

@@ -10,7 +10,7 @@ from grounding.cli.console import console
 from grounding.errors import GroundingError
 
 # Growth comes first: memory that another part had freed would spare only its smaller sizes their page faults.
-_PARTS = ("growth", "crf", "extraction", "start", "prediction", "pins", "memory", "training", "scale")
+_PARTS = ("growth", "crf", "extraction", "start", "prediction", "length", "pins", "memory", "training", "scale")
 _PHOTOS = 16
 
 
@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(_PARTS)} (default: those that the flags allow)")
     parser.add_argument("--root", type=Path, help="Flickr30k Entities, for all but growth and crf")
     parser.add_argument("--splits", type=Path, help="the split lists of a subset to train on")
-    parser.add_argument("--scratch", type=Path, help="a folder for the 45 GB that scale writes")
+    parser.add_argument("--scratch", type=Path, help="a folder for the 50 GB that scale writes")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides, as train.py takes them")
     parser.add_argument("--checkpoint", default="shipped", help="the model for prediction, pins and memory")
     arguments = parser.parse_args()
@@ -58,6 +58,8 @@ def _run(part: str, arguments: argparse.Namespace) -> Iterator[str]:
             training.speed(overrides) if part == "training" else scale.measure(overrides, settings, arguments.scratch)
         )
     reader = build_reader(settings)
+    if part == "length":
+        return prediction.length(arguments.checkpoint, reader.read("val"), reader.images)
     photos = reader.read("val")[:_PHOTOS]
     paths = [reader.images / photo.file for photo in photos]
     if part == "extraction":

@@ -8,9 +8,11 @@ from time import perf_counter
 
 from grounding.api import Predictor
 from grounding.structures.records import Photo
+from grounding.text.english import words_of
 
 _CAPTIONS = 10_000
 _CAPTIONS_A_CALL = 20
+_LENGTHS = (1, 300, 1000)
 
 
 def _seconds(work: Callable[..., object], *arguments: object) -> float:
@@ -42,3 +44,19 @@ def memory(checkpoint: str, photo: Path) -> Iterator[str]:
         if done % (_CAPTIONS // 5) == 0:
             sizes.append(f"{psutil.Process().memory_info().rss / 1e6:,.0f}")
     yield f"MB resident after each {_CAPTIONS // 5:,} different captions: {', '.join(sizes)}"
+
+
+def length(checkpoint: str, photos: Sequence[Photo], images: Path) -> Iterator[str]:
+    """Texts of the photos' captions, none of which the predictor has met, each on a photo that is new to it."""
+    predictor, times = Predictor(checkpoint), {words: list[float]() for words in _LENGTHS}
+    captions = (caption.text for photo in photos for caption in photo.captions)
+    predictor.predict(images / photos[0].file, next(captions))
+    for photo, words in zip(photos[1:], _LENGTHS * 3, strict=False):
+        text = next(captions)
+        while len(words_of(text)) < words:
+            text += " " + next(captions)
+        times[words].append(_seconds(predictor.predict, images / photo.file, text))
+    for words, own in times.items():
+        ratio = statistics.median(own) / statistics.median(times[_LENGTHS[0]])
+        name = f"{words:,} words" if words > 1 else "One caption"
+        yield f"{name} on a new photo: {statistics.median(own):.2f} s, {ratio:.1f} times one caption"

@@ -14,7 +14,7 @@ from cachetools import LRUCache
 
 from grounding.errors import GroundingError
 from grounding.io.images import ImageLike
-from grounding.prediction.answers import GroundedPhrase
+from grounding.prediction.answers import GroundedPhrase, numbered
 from grounding.prediction.chain_answers import Boxes, ChainAnswers
 from grounding.prediction.explanation import Explanation
 from grounding.prediction.loading import load_model
@@ -83,7 +83,7 @@ class Predictor:
             raise TypeError("predict_many takes a list of captions; use predict for one")
         read = [self._chains(caption) for caption in captions]
         phrases = iter(self._answer(self._model.photos[image], [chain for chains in read for chain in chains]))
-        return [[next(phrases) for chain in chains for _ in chain.caption.phrases] for chains in read]
+        return [numbered([next(phrases) for chain in chains for _ in chain.caption.phrases]) for chains in read]
 
     def explain(
         self, image: ImageLike, caption: Typed, pins: Pins | None = None, gold: Pins | None = None
@@ -179,7 +179,7 @@ class Predictor:
             for row, chain in classes.items():
                 phrase = class_phrase(chain, found[chain.caption.text], photo.size, checked_threshold(threshold))
                 phrases[row] = pinned(phrase, fixed[row]) if row in fixed else phrase
-        return [phrases[row] for row in owners]
+        return numbered(phrases[row] for row in owners)
 
     def _chains(self, typed: Typed) -> list[Chain]:
         if not isinstance(typed, str) or typed in self.classes:

@@ -1,9 +1,10 @@
 # @package _global_
-# The settings of the shipped model, to train it in one run. It needs a detector, and the image files.
+# The model of experiment=shipped, for any data. It needs a detector, and the image files.
 model:
   members: 3
   reads_caption: true
   reasons: true
+  tree: true
   null_label: true
   absent_below: 0.3
   voting_iou: 0.27
@@ -16,6 +17,7 @@ compose:
   captions: 12
   absent: 7
   logic: 10
+  owners: 2
 
 candidates:
   colours: true

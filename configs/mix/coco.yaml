@@ -8,3 +8,4 @@ coco:
     captions: 24
     absent: 10
     logic: 30
+    owners: 4

@@ -12,6 +12,6 @@ class Offset(nn.Module):
 
     def forward(self, batch: Batch, fused: Tensor, contexts: Tensor, edges: Tensor) -> Tensor:
         centres = batch.candidates.boxes.unflatten(2, (2, 2)).mean(2)
-        steps = centres[edges + 1, None] - centres[edges, :, None]  # [edges, previous, next, 2]
+        steps = centres[batch.children(), None] - centres[edges, :, None]  # [edges, previous, next, 2]
         expected, strength = self.read(contexts)[:, None, None].split([2, 1], 3)
         return -((steps - expected).square() * strength.exp()).sum(3)

@@ -117,21 +117,32 @@ class Assistant:
             write_own(path, exported(self.predictor.detector.model.checkpoint, path), PAGE)
             self._saved = generation
 
+    def _asked(self, photo: StoredPhoto, sentence: Sentence) -> str:
+        """A stored sentence keeps its phrases, even if this chunker would find others."""
+        found = self.predictor.predict(self.project.path(photo), sentence.caption) if sentence.phrases else []
+        is_alike = [one.span for one in found] == [one.span for one in sentence.phrases]
+        return sentence.caption if is_alike else sentence.marked
+
     def ground(self, photo: StoredPhoto, sentence: Sentence) -> tuple[Sentence, list[str]]:
         """The sentence with the phrases that are not pinned answered afresh, and any warnings."""
         with self._lock, warnings.catch_warnings(record=True, action="always", category=UserWarning) as warned:
-            phrases = self.predictor.predict(self.project.path(photo), sentence.caption, sentence.pins)
+            phrases = self.predictor.predict(self.project.path(photo), self._asked(photo, sentence), sentence.pins)
         if not phrases:
             raise GroundingError("No phrase was found. Mark them, as in: [a man] feeds [his dog]")
         answered = Sentence.of(sentence.caption, phrases)
-        if sentence.pinned and [one.span for one in answered.phrases] != [one.span for one in sentence.phrases]:
-            raise GroundingError("Another chunker found this caption's phrases. Mark them in [brackets] and ask again.")
-        answered.pinned = sentence.pinned
-        answered.boxes = [mark for mark in answered.boxes if mark.label not in sentence.pinned]
-        answered.boxes += [mark for mark in sentence.boxes if mark.label in sentence.pinned]
+        if sentence.phrases:
+            pairs = zip(sentence.phrases, answered.phrases, strict=True)
+            answered.phrases = [new.model_copy(update={"span": old.span}) for old, new in pairs]
+        # Each mention of a pinned entity gets the boxes that the person drew.
+        pinned = {answered.phrases[number].entity: number for number in sentence.pinned}
+        follows = {number: pinned[one.entity] for number, one in enumerate(answered.phrases) if one.entity in pinned}
+        answered.pinned, answered.boxes = sentence.pinned, [one for one in answered.boxes if one.label not in follows]
+        for number, leader in follows.items():
+            drawn = (one for one in sentence.boxes if one.label == leader)
+            answered.boxes += [one.model_copy(update={"label": number}) for one in drawn]
         return answered, [str(one.message) for one in warned if one.category is UserWarning]
 
     def explain(self, photo: StoredPhoto, sentence: Sentence) -> list[dict[str, Any]]:
         with self._lock:
-            explanation = self.predictor.explain(self.project.path(photo), sentence.caption, sentence.pins)
+            explanation = self.predictor.explain(self.project.path(photo), self._asked(photo, sentence), sentence.pins)
         return [{"summary": one.summary, "contenders": one.shown()} for one in explanation.phrases]

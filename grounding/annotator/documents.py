@@ -1,5 +1,6 @@
 """What the page holds about one photo. The browser edits it, and sends it whole."""
 
+import re
 from collections.abc import Collection
 from typing import Self
 
@@ -30,6 +31,7 @@ class Words(BaseModel):
     span: Span
     head: str
     present: FiniteFloat
+    entity: NonNegativeInt | None = None
 
 
 class Sentence(BaseModel):
@@ -53,6 +55,14 @@ class Sentence(BaseModel):
     def pins(self) -> dict[int, Box | None]:
         return {phrase: enclosing(boxes) if (boxes := self.boxes_of(phrase)) else None for phrase in self.pinned}
 
+    @property
+    def marked(self) -> str:
+        """The caption with its phrases in brackets."""
+        text = re.sub(r"[][]", " ", self.caption)
+        for start, end in sorted((one.span for one in self.phrases), reverse=True):
+            text = f"{text[:start]}[{text[start:end]}]{text[end:]}"
+        return text
+
     @classmethod
     def of(cls, caption: str, phrases: list[GroundedPhrase]) -> "Sentence":
         marks = [
@@ -61,7 +71,7 @@ class Sentence(BaseModel):
             for box, probability in phrase.instances
             if phrase.present >= PRESENT and has_area(box)
         ]
-        words = [Words(text=one.text, span=one.span, head=one.head, present=one.present) for one in phrases]
+        words = [Words.model_validate(one, from_attributes=True) for one in phrases]
         return cls(caption=caption, phrases=words, boxes=marks)
 
 

@@ -52,10 +52,11 @@ def _classes(photo: StoredPhoto, classes: Sequence[Class]) -> Question:
 
 
 def _sentence(photo: StoredPhoto, sentence: Sentence) -> Question:
-    phrases = enumerate(sentence.phrases)
-    return Question(
-        sentence.caption, [_phrase(one.text, one.span, one.head, sentence.boxes_of(n), photo) for n, one in phrases]
+    phrases = (
+        replace(_phrase(one.text, one.span, one.head, sentence.boxes_of(number), photo), entity=one.entity)
+        for number, one in enumerate(sentence.phrases)
     )
+    return Question(sentence.caption, list(phrases))
 
 
 class Snapshot:

@@ -86,8 +86,11 @@ def _outputs(arguments: argparse.Namespace, requests: Sequence[Request]) -> Outp
 
 
 def _table(phrases: Sequence[GroundedPhrase]) -> str:
-    rows: list[list[Any]] = [[one.text, *one.box, one.probability, one.present, len(one.instances)] for one in phrases]
-    header = ["phrase", "x1", "y1", "x2", "y2", "probability", "present", "instances"]
+    rows: list[list[Any]] = [
+        [" ".join(one.text.split()), *one.box, one.probability, one.present, len(one.instances), one.entity]
+        for one in phrases
+    ]
+    header = ["phrase", "x1", "y1", "x2", "y2", "probability", "present", "instances", "entity"]
     return tabulate(rows, header, floatfmt=("", *[".0f"] * 4, ".2f", ".2f"), disable_numparse=[0])
 
 

@@ -2,5 +2,6 @@
 
 from grounding.crf.chain import ChainCRF
 from grounding.crf.loss import soft_label_loss
+from grounding.crf.tree import TreeCRF
 
-__all__ = ["ChainCRF", "soft_label_loss"]
+__all__ = ["ChainCRF", "TreeCRF", "soft_label_loss"]

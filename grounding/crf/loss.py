@@ -8,13 +8,14 @@ from torch import Tensor
 from grounding.crf.chain import ChainCRF
 from grounding.crf.partition import partition_or_loss
 from grounding.crf.potentials import Potentials, full_precision, require_within
+from grounding.crf.tree import TreeCRF
 
 _SUM_TOLERANCE = 1e-4
 _NOT_DISTRIBUTIONS = "each row of targets within lengths must be non-negative and sum to one over the real labels"
 
 
 @full_precision
-def soft_label_loss(crf: ChainCRF, targets: Tensor) -> Tensor:
+def soft_label_loss(crf: ChainCRF | TreeCRF, targets: Tensor) -> Tensor:
     """KL(q ‖ p) of each chain, where q(y) = Π_t q_t(y_t).
 
         L = log Z − Σ_t q_t·ε_t − Σ_{t>1} q_{t-1}ᵀ τ_t q_t − Σ_t H(q_t)
@@ -25,7 +26,10 @@ def soft_label_loss(crf: ChainCRF, targets: Tensor) -> Tensor:
 
     Returns:
         [B]. It is +inf where q has mass on something forbidden, and 0 for an empty chain.
+        A `TreeCRF` takes [N, K] targets, and gives one loss for all its trees.
     """
+    if isinstance(crf, TreeCRF):
+        return crf.soft_label_loss(targets)
     chain = crf.potentials
     if targets.shape != crf.shape:
         raise ValueError(f"targets must be {list(crf.shape)} like the emissions, got {list(targets.shape)}")

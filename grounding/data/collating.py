@@ -4,27 +4,50 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from grounding.data.encoding import EncodedPhoto
-from grounding.structures.batch import Batch, Candidates, Facts, Gold, Images, LabelledBatch, Text
+from grounding.structures.batch import Batch, Candidates, Coreference, Facts, Gold, Images, LabelledBatch, Text
 from grounding.structures.boxes import HIT_IOU, Box, iou, stacked
-from grounding.structures.records import Photo
+from grounding.structures.records import NO_PARENT, Caption, Photo
 
 
 def collate(encoded: Sequence[EncodedPhoto]) -> Batch:
     text = Text(*map(torch.cat, zip(*(one.text for one in encoded), strict=True)))
-    tokens, phrases = torch.tensor([(len(one.text.tokens), len(one.text.spans)) for one in encoded]).unbind(1)
-    lengths = torch.tensor([len(caption.phrases) for one in encoded for caption in one.photo.captions])
+    sizes = torch.tensor([(len(one.text.tokens), len(one.text.spans), len(one.text.counts)) for one in encoded])
+    tokens, phrases, sentences = sizes.unbind(1)
+    spans = text.spans + (tokens.cumsum(0) - tokens).repeat_interleave(phrases)[:, None]
+    captions = [caption for one in encoded for caption in one.photo.captions]
     images = [one.image for one in encoded if one.image is not None]
-    owners = torch.repeat_interleave(torch.tensor([len(one.photo.captions) for one in encoded]))
-    return Batch(
-        text=text._replace(spans=text.spans + (tokens.cumsum(0) - tokens).repeat_interleave(phrases)[:, None]),
+    batch = Batch(
+        text=text._replace(spans=spans),
         features=torch.cat([one.features for one in encoded]),
         candidates=Candidates.joined([one.candidates for one in encoded], [len(one.features) for one in encoded]),
-        captions=torch.repeat_interleave(lengths),
-        parts=torch.tensor([phrase.is_part for one in encoded for phrase in one.photo.phrases]),
-        images=Images(torch.stack(images), owners) if images else None,
+        captions=torch.searchsorted(text.counts.cumsum(0), spans[:, 0].contiguous(), right=True),
+        parts=torch.tensor([phrase.is_part for caption in captions for phrase in caption.phrases]),
+        images=Images(torch.stack(images), torch.repeat_interleave(sentences)) if images else None,
+        coreference=_coreference(captions),
     )
+    return batch._replace(tree=_tree(captions, batch.parents().tolist()))
+
+
+def _tree(captions: Sequence[Caption], in_chains: Sequence[int]) -> Tensor | None:
+    parents, is_tree = list[int](), False
+    for caption in captions:
+        first = len(parents)
+        for row, phrase in enumerate(caption.phrases, first):
+            is_tree |= phrase.parent is not None
+            own = in_chains[row] if phrase.parent is None else first + phrase.parent
+            parents.append(NO_PARENT if phrase.parent == NO_PARENT else own)
+    return torch.tensor(parents) if is_tree else None
+
+
+def _coreference(captions: Sequence[Caption]) -> Coreference | None:
+    phrases = [phrase for caption in captions for phrase in caption.phrases]
+    if not any(phrase.coreference or phrase.said_absent for phrase in phrases):
+        return None
+    odds = pad_sequence([torch.tensor(one.coreference) for one in phrases], batch_first=True, padding_value=-torch.inf)
+    return Coreference(odds, *torch.tensor([(one.is_pronoun, one.said_absent) for one in phrases]).unbind(1))
 
 
 def match_gold(photos: Sequence[Photo], candidates: Candidates, protocol: str) -> Gold:

@@ -39,12 +39,13 @@ class SingleCaptions(Dataset[EncodedPhoto]):
         row, index = self.places[place]
         photo, text, features, candidates, image = self.split[row]
         first_phrase = sum(len(caption.phrases) for caption in photo.captions[:index])
-        first_token = int(text.counts[:index].sum())
+        first, last = (sum(len(one.sentences) or 1 for one in photo.captions[:end]) for end in (index, index + 1))
+        first_token, counts = int(text.counts[:first].sum()), text.counts[first:last]
         phrases = slice(first_phrase, first_phrase + len(photo.captions[index].phrases))
-        tokens = slice(first_token, first_token + int(text.counts[index]))
+        tokens = slice(first_token, first_token + int(counts.sum()))
         return EncodedPhoto(
             photo._replace(captions=photo.captions[index : index + 1]),
-            Text(text.tokens[tokens], text.states[tokens], text.counts[[index]], text.spans[phrases] - first_token),
+            Text(text.tokens[tokens], text.states[tokens], counts, text.spans[phrases] - first_token),
             *used_regions(features, Candidates(*(part[phrases] for part in candidates))),
             image,
         )

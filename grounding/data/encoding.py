@@ -8,8 +8,9 @@ from torch import Tensor
 
 from grounding.errors import GroundingError
 from grounding.structures.batch import Candidates, InputSizes, Text
-from grounding.structures.records import Photo
+from grounding.structures.records import Caption, Photo, Span
 from grounding.text.encoder import TextEncoder
+from grounding.text.sentences import without_markup
 
 _SIGNED_CHANNELS = 16
 
@@ -39,17 +40,27 @@ class EncodedPhoto(NamedTuple):
         return [round(value, 3) for part in channels for value in torch.nn.functional.normalize(part, dim=0).tolist()]
 
 
+def _sentences(caption: Caption) -> list[tuple[str, Span]]:
+    """Each with its place in the caption."""
+    if not caption.sentences:
+        return [(caption.text, (0, len(caption.text)))]
+    plain = without_markup(caption.text, [phrase.span for phrase in caption.phrases])
+    return [(plain[start:end], (start, end)) for start, end in caption.sentences]
+
+
 def encode_text(photos: Sequence[Photo], encoder: TextEncoder, with_states: bool) -> list[Text]:
-    pieces = encoder.pieces([caption.text for photo in photos for caption in photo.captions])
+    """Each sentence of a caption that has several becomes a caption of the `Text`."""
+    each = [[(caption, *one) for caption in photo.captions for one in _sentences(caption)] for photo in photos]
+    pieces = encoder.pieces([text for sentences in each for _, text, _ in sentences])
     states = encoder.states(pieces) if with_states else [torch.zeros(len(one.tokens), 0) for one in pieces]
     texts, done = [], 0
-    for photo in photos:
-        own = slice(done, done + len(photo.captions))
+    for photo, sentences in zip(photos, each, strict=True):
+        own = slice(done, done + len(sentences))
         tokens: list[int] = []
         spans = []
-        for caption, one in zip(photo.captions, pieces[own], strict=True):
-            for phrase in caption.phrases:
-                if (covering := one.covering(phrase.span)) is None:
+        for (caption, _, (start, end)), one in zip(sentences, pieces[own], strict=True):
+            for phrase in (phrase for phrase in caption.phrases if phrase.span[0] < end and start < phrase.span[1]):
+                if (covering := one.covering((phrase.span[0] - start, phrase.span[1] - start))) is None:
                     place = f" in sentence {caption.number} of image {photo.id}" if photo.id else ""
                     raise GroundingError(
                         f"The phrase {caption.words_of(phrase)!r}{place} has "

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from grounding.data.dependencies import as_tree
 from grounding.data.readers.base import Reader, Stamped, read_split
 from grounding.data.synthetic import VERSION as COMPOSING_VERSION
 from grounding.data.synthetic import Composer
@@ -21,18 +22,26 @@ from grounding.structures.records import Caption, Photo, Phrase
 from grounding.text.english import commonest_last_words
 from grounding.text.expressions import parted
 from grounding.text.finder import PhraseFinder
+from grounding.text.sentences import LONGEST_SENTENCE, holding, sentences_of
 
 # Raise it when a reader, `chained` or `last_word` changes what it returns.
-_VERSION = 5
+_VERSION = 6
 _CLUSTERED_PHOTOS = 3000
 
 
-def chained(photo: Photo, unboxed: bool = False) -> Photo:
-    """Keep the phrases that are scored, or with `unboxed` all that are marked, in the captions that have any."""
+def chained(photo: Photo, unboxed: bool = False, tree: bool = False) -> Photo:
+    """Keep the phrases that are scored, or with `unboxed` all that are marked, in the captions that have any.
+
+    `tree` gives each phrase a parent from the annotations, so it is for training alone.
+    """
     captions = []
     for caption in photo.captions:
         if scored := tuple(phrase for phrase in caption.phrases if phrase.scored):
-            captions.append(caption if unboxed else caption._replace(phrases=scored))
+            caption = caption if unboxed else caption._replace(phrases=scored)
+            if len(caption.text.split()) > LONGEST_SENTENCE:
+                spans = [phrase.span for phrase in caption.phrases]
+                caption = caption._replace(sentences=holding(sentences_of(caption.text, spans), spans))
+            captions.append(as_tree(caption) if tree else caption)
     return photo._replace(captions=tuple(captions))
 
 
@@ -40,7 +49,7 @@ class PackedPhoto(NamedTuple):
     """One photo as JSON text, with just the phrases of its chains.
 
     Attributes:
-        text_key: stands for its captions and their spans. None if no caption is left, and so nothing to predict.
+        text_key: stands for its captions, spans and queries. None if no caption is left, and so nothing to predict.
     """
 
     id: str
@@ -51,7 +60,10 @@ class PackedPhoto(NamedTuple):
 
     @classmethod
     def of(cls, photo: Photo) -> "PackedPhoto":
-        text = [(caption.text, [phrase.span for phrase in caption.phrases]) for caption in photo.captions]
+        text = [
+            (caption.text, [(*one.span, *filter(None, [one.words])) for one in caption.phrases], *caption.sentences)
+            for caption in photo.captions
+        ]
         packed = json.dumps(photo, separators=(",", ":"))
         return cls(photo.id, photo.file, digest(text) if text else None, packed, is_long(photo.width, photo.height))
 
@@ -60,8 +72,8 @@ class PackedPhoto(NamedTuple):
         return Photo(self.id, self.file, width, height, tuple([_caption(*fields) for fields in captions]))
 
 
-def _caption(number: int, text: str, phrases: list) -> Caption:
-    return Caption(number, text, tuple([Phrase(*map(_frozen, fields)) for fields in phrases]))
+def _caption(number: int, text: str, phrases: list, sentences: list) -> Caption:
+    return Caption(number, text, tuple([Phrase(*map(_frozen, fields)) for fields in phrases]), _frozen(sentences))
 
 
 def _frozen(value: Any) -> Any:
@@ -115,27 +127,34 @@ class Listing(NamedTuple):
 
 
 def list_split(
-    reader: Reader, split: str, cache_dir: Path, unboxed: bool = False, composer: Composer | None = None
+    reader: Reader,
+    split: str,
+    cache_dir: Path,
+    unboxed: bool = False,
+    composer: Composer | None = None,
+    tree: bool = False,
 ) -> Listing:
     """With `unboxed`, the chains also hold the phrases that have no box. A `composer` replaces the captions."""
     stamp = reader.stamp(split) if isinstance(reader, Stamped) else None
-    key = [_VERSION, type(reader).__qualname__, stamp, unboxed, composer and (COMPOSING_VERSION, composer)]
+    key = [_VERSION, type(reader).__qualname__, stamp, unboxed, tree, composer and (COMPOSING_VERSION, composer)]
     kept = cache_dir / "annotations" / f"listing-{digest(key)}.json"
     if stamp and (fields := read_derived(kept)):
         return Listing(**fields)._replace(photos=[PackedPhoto(*photo) for photo in fields["photos"]])
     photos = read_split(reader, split)
-    listing = Listing.of([chained(photo, unboxed) for photo in (composer.compose(photos) if composer else photos)])
+    listing = Listing.of(
+        [chained(photo, unboxed, tree) for photo in (composer.compose(photos) if composer else photos)]
+    )
     if stamp:
         write_derived(kept, listing._asdict())
     return listing
 
 
-def in_parts(listing: Listing, find: PhraseFinder, cache_dir: Path) -> Listing:
+def in_parts(listing: Listing, find: PhraseFinder, cache_dir: Path, tree: bool) -> Listing:
     """With each caption as the chain that prediction makes of it when its phrases are marked. That is cached too."""
-    kept = cache_dir / "annotations" / f"listing-{digest([_VERSION, listing.photos, find.fingerprint])}.json"
+    kept = cache_dir / "annotations" / f"listing-{digest([_VERSION, listing.photos, find.fingerprint, tree])}.json"
     if not (packed := read_derived(kept).get("photos")):
         photos = [one.unpack() for one in listing.photos]
-        chains = iter(parted([caption for photo in photos for caption in photo.captions], find))
+        chains = iter(parted([caption for photo in photos for caption in photo.captions], find, tree))
         packed = [
             PackedPhoto.of(one._replace(captions=tuple(next(chains).caption for _ in one.captions))) for one in photos
         ]

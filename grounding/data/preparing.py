@@ -103,7 +103,7 @@ class Preparer:
 
     def _choose(self, packed: Sequence[PackedPhoto]) -> list[Tensors]:
         photos = [one.unpack() for one in packed]
-        self.proposer.expect([phrase for photo in photos for phrase in photo.phrase_texts])
+        self.proposer.expect([phrase for photo in photos for phrase in photo.queries])
         evidence = [self.proposer.look(self.seen(photo), photo) for photo in photos]
         with torch_workers(torch.get_num_threads()) as pool:
             chosen = list(pool.map(self.proposer.choose, evidence))

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from grounding.errors import GroundingError
-from grounding.model.extensions import null_label
+from grounding.model.extensions import entities, null_label
+from grounding.model.extensions.negation import decided_roles
 from grounding.model.grounder import decode
 from grounding.model.image_encoder import past_image_encoder
 from grounding.model.pins import given_pins
@@ -23,10 +24,22 @@ def answer(
         raise GroundingError(
             "The network's scores are not numbers, so its training has diverged. Start a run with a lower optimizer.lr."
         )
+    named = None
+    if batch.coreference:
+        negated = decided_roles(batch, scores)[1] if "roles" in scores.extras else torch.zeros_like(batch.parts)
+        named = entities.group(batch.coreference, decode(batch, scores), negated, pins)
+        pins = None if pins is None else entities.spread_absence(pins, named)
     if decoding.null_label:
         chain = null_label.conditioned(network, batch, scores, pins, decoding.absent_below)
     else:
         chain = given_pins(batch, scores, pins)
-    rankings = rank(batch, chain.scores, decode(batch, chain.to_decode, decoding.decoder), decoding, explain)
-    rows = zip(rankings, chain.present.tolist(), chain.in_doubt.tolist(), strict=True)
-    return [ranking._replace(present=present, doubtful_negation=doubt) for ranking, present, doubt in rows]
+    decoded = decode(batch, chain.to_decode, decoding.decoder)
+    merged = entities.Merged(torch.arange(len(batch.parts)), batch, chain.scores, decoded, chain.present)
+    if named is not None and len(named.unique()) < len(named):
+        merged = entities.merge(batch, chain, decoded, named, pins, decoding.decoder)
+    rankings = rank(merged.batch, merged.scores, merged.decoded, decoding, explain)
+    rows = zip(merged.present.tolist(), chain.in_doubt.tolist(), merged.leaders.tolist(), strict=True)
+    return [
+        ranking._replace(present=present, doubtful_negation=doubt, leader=leader)
+        for ranking, (present, doubt, leader) in zip(rankings, rows, strict=True)
+    ]

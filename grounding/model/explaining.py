@@ -16,7 +16,8 @@ class Contender(NamedTuple):
 
     Attributes:
         column: its place among the phrase's candidates.
-        from_previous, to_next: its τ with the decoded box of each neighbour, or None where there is none.
+        from_previous, to_next: its τ with the decoded box of its parent, and summed over those of its children.
+            None where there is none.
         target: q, if the gold box is known and some candidate hits it.
     """
 
@@ -30,15 +31,23 @@ class Contender(NamedTuple):
     target: float | None
 
 
+def neighbours(chain: Sequence[Reasons], row: int) -> dict[int, Tensor]:
+    """For the parent and each child of a phrase, the [K] τ of its candidates with that neighbour's decoded box."""
+    own = chain[row]
+    found = {} if own.transitions is None else {row - own.back: own.transitions[chain[row - own.back].chosen]}
+    for number, other in enumerate(chain[row + 1 :], row + 1):
+        if other.transitions is not None and number - other.back == row:
+            found[number] = other.transitions[:, other.chosen]
+    return found
+
+
 def contenders(
     chain: Sequence[Reasons], row: int, targets: Tensor | None, size: tuple[float, float]
 ) -> list[Contender]:
     """The decoded candidate of phrase `row`, the likeliest others, and the favourites of ε and of its [K] q."""
-    own, before, after = chain[row], None, None
-    if own.transitions is not None:
-        before = own.transitions[chain[row - 1].chosen]
-    if row + 1 < len(chain) and (onwards := chain[row + 1].transitions) is not None:
-        after = onwards[:, chain[row + 1].chosen]
+    own, pulls = chain[row], neighbours(chain, row)
+    before, later = pulls.get(row - own.back), [pull for other, pull in pulls.items() if other > row]
+    after = sum(later[1:], later[0]) if later else None
     favourites = [int(scores.argmax()) for scores in (own.emissions, targets) if scores is not None]
     likeliest = [
         index for index in own.marginals.argsort(descending=True)[:_SHOWN].tolist() if own.marginals[index] > 0

@@ -41,6 +41,6 @@ def given_pins(batch: Batch, scores: Scores, pins: Tensor | None) -> Conditioned
     if pins is not None:
         scores, edges = pinned(scores, pins), batch.edges()
         if scores.transitions is not None:
-            cut = absent[edges] | absent[edges + 1]
+            cut = absent[edges] | absent[batch.children()]
             scores = scores._replace(transitions=scores.transitions.masked_fill(cut[:, None, None], 0))
     return Conditioned(scores, scores, (~absent).float(), torch.zeros_like(absent))

@@ -31,7 +31,8 @@ class Reasons(NamedTuple):
     Attributes:
         boxes: [K, 4] in the unit frame, after regression.
         chosen: the decoded candidate.
-        transitions: [the previous phrase's K, K] τ, if there is one.
+        transitions: [its parent's K, K] τ, if there is one.
+        back: how many phrases before it that parent is.
     """
 
     boxes: Tensor
@@ -39,6 +40,7 @@ class Reasons(NamedTuple):
     marginals: Tensor
     chosen: int
     transitions: Tensor | None
+    back: int = 1
 
 
 class Ranking(NamedTuple):
@@ -50,7 +52,8 @@ class Ranking(NamedTuple):
         emission_box: what ε alone would have chosen, if that is somewhere else.
         several: the box and probability of each thing, surest first, if the phrase names more than one.
         present: the probability that the photo shows the phrase, as the phrases after it describe it.
-        doubtful_negation: the caption negates something here, and the chain may have misapplied that.
+        doubtful_negation: the caption negates something here, and no edge could carry that.
+        leader: the row in the batch of the phrase whose candidates it took. The mentions of one entity share it.
     """
 
     boxes: list[Box]
@@ -60,6 +63,7 @@ class Ranking(NamedTuple):
     present: float = 1.0
     reasons: Reasons | None = None
     doubtful_negation: bool = False
+    leader: int = 0
 
     @property
     def instances(self) -> Sequence[tuple[Box, float]]:
@@ -129,12 +133,12 @@ def _ranked(decoded: Decoded, free: Tensor, decoding: Decoding) -> tuple[Tensor,
 def _reasons(batch: Batch, scores: Scores, decoded: Decoded) -> list[Reasons]:
     chosen, marginals, boxes = decoded
     columns = [mask.nonzero()[:, 0] for mask in batch.candidates.mask.cpu()]
-    into = {}
+    into, parents = {}, batch.parents().tolist()
     if scores.transitions is not None:
-        for edge, pairs in zip(batch.edges().tolist(), scores.transitions.cpu(), strict=True):
-            into[edge + 1] = pairs[columns[edge]][:, columns[edge + 1]]
+        for child, pairs in zip(batch.children().tolist(), scores.transitions.cpu(), strict=True):
+            into[child] = pairs[columns[parents[child]]][:, columns[child]]
     rows = zip(boxes.cpu(), scores.emissions.cpu(), marginals.cpu(), chosen.tolist(), columns, strict=True)
     return [
-        Reasons(own[real], emissions[real], shares[real], int((real < pick).sum()), into.get(row))
+        Reasons(own[real], emissions[real], shares[real], int((real < pick).sum()), into.get(row), row - parents[row])
         for row, (own, emissions, shares, pick, real) in enumerate(rows)
     ]

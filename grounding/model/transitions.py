@@ -21,7 +21,7 @@ class Transitions(Protocol):
         Args:
             fused: [P, K, fused_size], from ε.
             contexts: [E, context_size], the text that `model.context` chooses.
-            edges: [E], the earlier phrase of each edge. The later one is `edges + 1`.
+            edges: [E], the earlier phrase of each edge. The later one is `batch.children()`.
         """
 
 
@@ -38,7 +38,7 @@ class AdditiveTransitions(nn.Module):
     def forward(self, batch: Batch, fused: Tensor, contexts: Tensor, edges: Tensor) -> Tensor:
         as_previous, as_next = self.regions(batch).chunk(2, 2)
         context = self.context(nn.functional.pad(contexts, (0, 1), value=1.0))
-        pairs = zip(as_previous[edges] + context[:, None], as_next[edges + 1], strict=True)
+        pairs = zip(as_previous[edges] + context[:, None], as_next[batch.children()], strict=True)
         # One edge's [K, K, rank] sums stay in a CPU's cache, which makes this five times as fast as all edges at once.
         scores = [self.score((previous[:, None] + following).relu_())[..., 0] for previous, following in pairs]
         return torch.stack(scores).float() if scores else batch.candidates.boxes.new_zeros(0, *[as_next.shape[1]] * 2)
@@ -60,7 +60,7 @@ class GeometricTransitions(nn.Module):
         context = self.context(nn.functional.pad(contexts, (0, 1), value=1.0))
         geometry_weights, rank_weights = self.weights(context)[:, None].split([PAIR_FEATURES, _RANK], 2)
         as_previous, as_next = self.ends(fused).chunk(2, 2)
-        appearance = (as_previous.index_select(0, edges) * rank_weights) @ as_next.index_select(0, edges + 1).mT
-        boxes = batch.candidates.boxes
-        geometry = geometry_weights @ pair_features(boxes[edges], boxes[edges + 1]).flatten(2)
+        boxes, children = batch.candidates.boxes, batch.children()
+        appearance = (as_previous.index_select(0, edges) * rank_weights) @ as_next.index_select(0, children).mT
+        geometry = geometry_weights @ pair_features(boxes[edges], boxes[children]).flatten(2)
         return (appearance + geometry.view_as(appearance)).float()

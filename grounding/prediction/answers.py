@@ -1,6 +1,7 @@
 """What a prediction returns."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 from grounding.structures.boxes import Box
@@ -30,12 +31,13 @@ class GroundedPhrase:
         span: [start, end) in the caption as it was given, brackets included. For a list of labels, in its own label.
         box: x1, y1, x2, y2 in the pixels of the upright photo, around all of the instances.
         probability: the marginal of this box, summed over the near-duplicate candidates that it stands for.
-        head: the noun that it is about: "dog", for "his brown dog".
+        head: the noun that it is about: "dog", for "his brown dog". A pronoun has its antecedent's.
         present: the probability that the photo shows the phrase as described. The other probabilities assume so.
         instances: each thing that it names, surest first. There is always at least one.
         is_label: it stood alone or in a list, and not inside a sentence.
         is_class: it is a label that means every thing of its kind. Its probabilities are then the scores of `detect`,
             and `present` is 0.5 where the best of them is at the threshold.
+        entity: the phrases of a caption that name one thing share this number, their boxes and `present`.
     """
 
     text: str
@@ -48,6 +50,7 @@ class GroundedPhrase:
     instances: list[Instance] = field(default_factory=list)
     is_label: bool = False
     is_class: bool = False
+    entity: int | None = None
 
     @property
     def category(self) -> str:
@@ -60,3 +63,20 @@ class GroundedPhrase:
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self) | {"instances": [instance._asdict() for instance in self.instances]}
         return {name: value for name, value in fields.items() if name not in ("is_label", "is_class")}
+
+
+def numbered(phrases: Iterable[GroundedPhrase]) -> list[GroundedPhrase]:
+    """With the entities counted from 0, in the order of their first mentions. A phrase with none is one of its own."""
+    numbers: dict[object, int] = {}
+    return [
+        replace(one, entity=numbers.setdefault(object() if one.entity is None else one.entity, len(numbers)))
+        for one in phrases
+    ]
+
+
+def first_mentions(phrases: Iterable[GroundedPhrase]) -> list[GroundedPhrase]:
+    """One phrase for each entity."""
+    first: dict[object, GroundedPhrase] = {}
+    for one in numbered(phrases):
+        first.setdefault(one.entity, one)
+    return list(first.values())

@@ -26,6 +26,7 @@ from grounding.text.english import head_word
 from grounding.text.expressions import Parted, parted
 from grounding.text.finder import PhraseFinder
 from grounding.text.reading import Chain
+from grounding.text.sentences import holding, sentences_of
 
 # By the number of their phrase.
 Boxes = Mapping[int, Box | None]
@@ -49,11 +50,20 @@ class ChainAnswers:
 
     def phrases(self, photo: KnownPhoto, chains: Sequence[Chain], pins: Boxes) -> list[GroundedPhrase]:
         owners = [(chain, phrase.span) for chain in chains for phrase in chain.caption.phrases]
-        rankings = [own[row] for _, rows, own in self._passes(photo, chains, pins, explain=False) for row in rows]
-        return [
-            grounded(chain, span, Ranking([pin], [1.0], None) if (pin := pins.get(row)) else one.in_pixels(*photo.size))
-            for row, ((chain, span), one) in enumerate(zip(owners, rankings, strict=True))
-        ]
+        found: list[GroundedPhrase] = []
+        entities = 0
+        for encoded, rows, rankings in self._passes(photo, chains, pins, explain=False):
+            pinned = {
+                rankings[row].leader: pin for place, row in enumerate(rows, len(found)) if (pin := pins.get(place))
+            }
+            phrases = encoded.photo.phrases
+            for row in rows:
+                ranking = rankings[row]
+                pin, entity = pinned.get(ranking.leader), entities + ranking.leader
+                ranking = Ranking([pin], [1.0], None) if pin else ranking.in_pixels(*photo.size)
+                found.append(grounded(*owners[len(found)], ranking, phrases[row].words, entity))
+            entities += len(rankings)
+        return found
 
     def explained(
         self, photo: KnownPhoto, chains: Sequence[Chain], pins: Boxes, gold: Boxes
@@ -62,12 +72,15 @@ class ChainAnswers:
         found: list[tuple[Reasons, Tensor | None]] = []
         for encoded, rows, rankings in self._passes(photo, chains, pins, explain=True):
             known = {row: gold.get(number) for number, row in enumerate(rows, len(found))}
-            targets = self._targets(encoded, [known.get(row) for row in range(len(rankings))])
-            found += [
-                (reasons if row - 1 in rows else reasons._replace(transitions=None), targets[row])
-                for row in rows
-                if (reasons := rankings[row].reasons)
-            ]
+            shared = encoded._replace(candidates=encoded.candidates.of(torch.tensor([one.leader for one in rankings])))
+            targets = self._targets(shared, [known.get(row) for row in range(len(rankings))])
+            for place, row in enumerate(rows):
+                reasons = rankings[row].reasons
+                assert reasons is not None
+                back = place - rows.index(row - reasons.back) if row - reasons.back in rows else None
+                found.append(
+                    (reasons._replace(back=back) if back else reasons._replace(transitions=None), targets[row])
+                )
         return found
 
     def _passes(
@@ -88,9 +101,7 @@ class ChainAnswers:
     @torch.no_grad()
     def _encode(self, known: KnownPhoto, chains: Sequence[Chain]) -> tuple[EncodedPhoto, list[int]]:
         if (key := (known.key, *chains)) not in self._encoded:
-            marked = [chain.caption for chain in chains if chain.is_marked and self.card.reads_parts]
-            in_parts = dict(zip(marked, parted(marked, self.find) if marked else (), strict=True))
-            each = [in_parts.get(chain.caption) or Parted.whole(chain.caption) for chain in chains]
+            each = list(map(self._read, chains))
             photo = Photo("", "", *known.size, tuple(one.caption for one in each))
             text = encode_text([photo], self.encoder, parts.reads_frozen_states(self.card.settings))[0]
             encoded = EncodedPhoto(photo, text, *self.proposer.propose(known.seen, photo), self._image(known))
@@ -101,6 +112,16 @@ class ChainAnswers:
                 [start + row for start, one in zip(starts, each, strict=False) for row in one.rows],
             )
         return self._encoded[key]
+
+    def _read(self, chain: Chain) -> Parted:
+        """A sentence whose phrases are marked is a plain chain to a model that was scored on such chains."""
+        caption, tree = chain.caption, parts.has_tree(self.card.settings)
+        if chain.is_marked and self.card.reads_parts:
+            return parted([caption], self.find, tree)[0]
+        spans = [phrase.span for phrase in caption.phrases]
+        is_plain = chain.is_marked and len(holding(sentences_of(caption.text, spans), spans)) == 1
+        is_plain |= chain.words is not None or (chain.is_label and self.card.whole_expressions)
+        return Parted.whole(caption) if is_plain else Parted.whole(caption).linked(self.find, tree)
 
     def _image(self, known: KnownPhoto) -> Tensor | None:
         if self._maps and known.key not in self._images:
@@ -123,16 +144,20 @@ class ChainAnswers:
 
 
 def _warn_of_negations(photo: Photo, rankings: Sequence[Ranking]) -> None:
-    texts = (caption.text for caption in photo.captions for _ in caption.phrases)
-    for text in dict.fromkeys(text for text, ranking in zip(texts, rankings, strict=True) if ranking.doubtful_negation):
+    """In a paragraph, a negation that is lost says little about which thing is meant."""
+    captions = (caption for caption in photo.captions for _ in caption.phrases)
+    doubted = (one for one, ranking in zip(captions, rankings, strict=True) if ranking.doubtful_negation)
+    for text in dict.fromkeys(one.text for one in doubted if len(one.sentences) < 2):
         warnings.warn(
-            f"{' '.join(text.split())!r:.80} seems to negate something, and the model may have misread that. It "
-            'handles one negated phrase in a caption, such as "the man without a hat".',
+            f"{' '.join(text.split())!r:.80} seems to negate something, which the model has ignored. It can negate "
+            'a thing, as in "the man without a hat".',
             stacklevel=2,
         )
 
 
-def grounded(chain: Chain, span: Span, ranking: Ranking) -> GroundedPhrase:
+def grounded(
+    chain: Chain, span: Span, ranking: Ranking, words: str | None = None, entity: int | None = None
+) -> GroundedPhrase:
     best, *others = map(Alternative, ranking.boxes, ranking.probabilities)
     text = chain.caption.text[slice(*span)]
     return GroundedPhrase(
@@ -141,9 +166,10 @@ def grounded(chain: Chain, span: Span, ranking: Ranking) -> GroundedPhrase:
         best.box,
         best.probability,
         others[:ALTERNATIVES],
-        head_word(text),
+        head_word(words or text),
         ranking.present,
         [Instance(*instance) for instance in ranking.instances],
         chain.is_label,
         chain.words is not None,
+        entity,
     )

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from grounding.model.explaining import Contender, contenders
+from grounding.model.explaining import Contender, contenders, neighbours
 from grounding.model.ranking import Reasons
 from grounding.prediction.answers import PRESENT, GroundedPhrase
 from grounding.prediction.picture import COLOURS
@@ -25,7 +25,7 @@ _COLUMNS = {
 }
 _LEGEND = (
     "Solid box: the answer. Dashed: other places.   ε: how well a box fits the phrase's own words.   "
-    "τ: how well it fits the box of the phrase before or after.   q: its share of the training target."
+    "τ: how well it fits the boxes of the phrases that it is tied to.   q: its share of the training target."
 )
 _MOST_ROWS = 12
 
@@ -38,7 +38,7 @@ class ExplainedPhrase:
         candidates: their boxes in pixels, after regression.
         emissions, marginals: [K] ε and p.
         targets: [K] q, if a gold box was given and some candidate hits it.
-        previous: the number of the phrase before it in its chain, if there is one.
+        previous: the number of the earlier phrase that τ ties it to, if there is one.
         transitions: τ from that phrase, as [its K, K].
         chosen: the decoded candidate.
         chosen_alone: the one that ε would choose without the chain.
@@ -118,7 +118,7 @@ class Explanation:
             alone = int(own.emissions.argmax())
             is_changed = alone != own.chosen and float(iou(own.boxes[[alone]], own.boxes[[own.chosen]])) < HIT_IOU
             shown = contenders(chain, row, target, photo.size)
-            neighbour = _decisive_neighbour(shown, alone) if is_changed else None
+            neighbour = _decisive_neighbour(chain, row, alone) if is_changed else None
             explained.append(
                 ExplainedPhrase(
                     phrase,
@@ -126,13 +126,13 @@ class Explanation:
                     own.emissions,
                     own.marginals,
                     target,
-                    None if own.transitions is None else row - 1,
+                    None if own.transitions is None else row - own.back,
                     own.transitions,
                     own.chosen,
                     alone,
                     is_changed,
                     shown,
-                    phrases[row + neighbour].text if neighbour else None,
+                    None if neighbour is None else phrases[neighbour].text,
                 )
             )
         return cls(photo, explained)
@@ -167,12 +167,10 @@ class Explanation:
         return self.picture()._repr_png_()
 
 
-def _decisive_neighbour(shown: Sequence[Contender], alone: int) -> int | None:
-    """-1 or 1: the side whose τ most favours the decoded candidate over the one that ε would choose."""
-    chosen, other = shown[0], next(one for one in shown if one.column == alone)
-    pairs = {-1: (chosen.from_previous, other.from_previous), 1: (chosen.to_next, other.to_next)}
-    gains = {side: (ours or 0) - (theirs or 0) for side, (ours, theirs) in pairs.items()}
-    return max(gains, key=gains.__getitem__) if max(gains.values()) > 0 else None
+def _decisive_neighbour(chain: Sequence[Reasons], row: int, alone: int) -> int | None:
+    """The one whose τ most favours the decoded candidate over the one that ε would choose."""
+    gains = {other: float(pull[chain[row].chosen] - pull[alone]) for other, pull in neighbours(chain, row).items()}
+    return max(gains, key=gains.__getitem__) if max(gains.values(), default=0) > 0 else None
 
 
 def _short(phrase: ExplainedPhrase) -> str:

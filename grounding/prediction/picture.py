@@ -1,5 +1,6 @@
-"""A photo with its grounded phrases: one colour for each phrase, in the caption and on its box."""
+"""A photo with its grounded phrases: one colour for each entity, on its box and on each of its mentions."""
 
+import colorsys
 import importlib.util
 import itertools
 import re
@@ -9,7 +10,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 from grounding.io.images import ImageLike, load_image
-from grounding.prediction.answers import PRESENT, GroundedPhrase, Instance
+from grounding.prediction.answers import PRESENT, GroundedPhrase, Instance, first_mentions, numbered
 from grounding.structures.boxes import Box
 from grounding.structures.records import Span
 
@@ -26,10 +27,16 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
 
 
+def _colour(number: int) -> str:
+    """Past the chosen ones, steps of the golden ratio keep the hues apart."""
+    if number < len(COLOURS):
+        return COLOURS[number]
+    channels = colorsys.hls_to_rgb(number * 0.618034 % 1, (0.62, 0.8, 0.71)[number % 3], (0.6, 1.0)[number % 2])
+    return "#" + "".join(f"{round(255 * one):02x}" for one in channels)
+
+
 def colours_of(phrases: Sequence[GroundedPhrase], present: float = PRESENT) -> list[str]:
-    return [
-        COLOURS[index % len(COLOURS)] if one.present >= present else ABSENT_COLOUR for index, one in enumerate(phrases)
-    ]
+    return [_colour(one.entity or 0) if one.present >= present else ABSENT_COLOUR for one in numbered(phrases)]
 
 
 def shown_scale(size: tuple[int, int]) -> float:
@@ -38,24 +45,26 @@ def shown_scale(size: tuple[int, int]) -> float:
 
 
 def draw_boxes(image: ImageLike, phrases: Sequence[GroundedPhrase], present: float = PRESENT) -> Image.Image:
-    """The photo at a size for reading, with each instance of each phrase that is at least this `present`."""
+    """The photo at a size for reading, with each instance of each entity that is at least this `present`."""
     photo = load_image(image)
     scale = shown_scale(photo.size)
     photo = photo.resize((max(round(photo.width * scale), 1), max(round(photo.height * scale), 1)))
-    text_size = max(photo.size) // 44
-    font, pen = _font(text_size), ImageDraw.Draw(photo)
-    drawn = [
-        ([side * scale for side in box], f"{' '.join(phrase.text.split())[:40]}  {probability:.0%}", colour)
-        for phrase, colour in zip(phrases, colours_of(phrases, present), strict=True)
-        for box, probability in phrase.instances or [Instance(phrase.box, phrase.probability)]
-        if phrase.present >= present
-    ]
-    for box, _, colour in drawn:
-        pen.rectangle(box, outline=colour, width=max(text_size // 5, 2))
+    shown = [(one, _colour(one.entity or 0)) for one in first_mentions(phrases) if one.present >= present]
+    # Many full labels would bury the photo, so then each entity has only its noun, and in smaller letters.
+    is_crowded = len(shown) > len(COLOURS)
+    text_size = max(photo.size) // (64 if is_crowded else 44)
+    font, pen, drawn = _font(text_size), ImageDraw.Draw(photo), []
+    for phrase, colour in shown:
+        for rank, (box, probability) in enumerate(phrase.instances or [Instance(phrase.box, phrase.probability)]):
+            label = f"{' '.join(phrase.text.split())[:40]}  {probability:.0%}"
+            label = phrase.category[:20] * (rank == 0) if is_crowded else label
+            drawn.append(([side * scale for side in box], label, colour))
+    for corners, _, colour in drawn:
+        pen.rectangle(corners, outline=colour, width=max(text_size // 5, 2))
     # Labels come after all the boxes, so that no line crosses one.
     taken: list[Box] = []
-    for box, label, colour in drawn:
-        taken.append(_free_place(box, font.getlength(label) + text_size, text_size * 3 // 2, photo.size, taken))
+    for corners, label, colour in (one for one in drawn if one[1]):
+        taken.append(_free_place(corners, font.getlength(label) + text_size, text_size * 3 // 2, photo.size, taken))
         _write(pen, font, label, taken[-1], colour)
     return photo
 
@@ -73,16 +82,13 @@ def draw(
     # Cutting at the phrases' ends too keeps a full stop out of the colour.
     cuts = {position for match in re.finditer(r"\s+", caption) for position in match.span()}
     ordered = sorted(cuts | {0, len(caption)} | {position for span in spans for position in span})
+    coloured = list(zip(spans, colours_of(phrases, present), strict=True))
     pieces, x, y = [], line / 2, photo.height + line / 2
     for start, end in itertools.pairwise(ordered):
         text = re.sub(r"\s+", " ", re.sub(r"[\[\]]", "", caption[start:end]))
         if x + font.getlength(text) > width - line / 2 and text.strip():
             x, y = line / 2, y + line + 2
-        owners = (
-            colour
-            for span, colour in zip(spans, colours_of(phrases, present), strict=True)
-            if span[0] <= start < span[1]
-        )
+        owners = (colour for span, colour in coloured if span[0] <= start < span[1])
         pieces.append((text, (x, y, x + font.getlength(text), y + line), next(owners, None)))
         x += font.getlength(text)
 

@@ -73,11 +73,11 @@ class Proposer:
     def look(self, seen: Seen, photo: Photo) -> list[Evidence]:
         """The half that runs the source."""
         if not self.ranks:
-            return [Evidence(photo.phrase_texts, seen.regions)]
+            return [Evidence(photo.queries, seen.regions)]
         colours = seen.colours if self.rule.colours else None
         if self.detector:
-            queries = encode_queries(photo.phrase_texts, self.detector, self.rule.descriptions)
-            return [Evidence(photo.phrase_texts, seen.regions, queries, self._vocabulary, colours)]
+            queries = encode_queries(photo.queries, self.detector, self.rule.descriptions)
+            return [Evidence(photo.queries, seen.regions, queries, self._vocabulary, colours)]
         picture, found = seen.picture(), []
         for caption in photo.captions:
             regions, own = self.source.ground(picture, caption.text, [phrase.span for phrase in caption.phrases])

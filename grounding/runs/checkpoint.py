@@ -15,7 +15,7 @@ from grounding.errors import GroundingError, check_format_version, first_line, l
 from grounding.io.files import user_path
 from grounding.io.weight_files import SHIPPED, read_weights, weights_bytes
 from grounding.runs.migrations import FORMAT_VERSION, stored_card, stored_checkpoint
-from grounding.runs.parts import build_network
+from grounding.runs.parts import build_network, reads_parts
 from grounding.runs.settings import PARTS, Settings
 from grounding.runs.trust import admitted
 from grounding.structures.batch import InputSizes
@@ -73,7 +73,7 @@ class ModelCard(NamedTuple):
     @property
     def reads_parts(self) -> bool:
         """Whether "[a man with no hat]" is given to it as a chain of two."""
-        return self.settings.model.reasons and not self.whole_expressions
+        return reads_parts(self.settings) and not self.whole_expressions
 
     @property
     def classes(self) -> list[str]:
@@ -187,7 +187,7 @@ def checkpoint_bytes(checkpoint: Checkpoint, **more: Any) -> bytes:
 def exported(checkpoint: Checkpoint, output: Path) -> bytes:
     """A model for sharing: its weights and its card, less the folders and accounts of whoever trained it."""
     settings = checkpoint.card.settings.model_copy(deep=True)
-    settings.cache_dir = None
+    settings.cache_dir = settings.chunker = None
     for data in (settings.data, *settings.mix.values()):
         data.root, data.images, data.splits = data.root and "data", None, None
     settings.regions.source = settings.regions.source and "features"

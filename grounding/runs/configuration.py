@@ -49,7 +49,7 @@ def _checked(values: dict[str, Any], typed: Sequence[str] = ()) -> Settings:
     paths: list[tuple[Any, str]] = [
         (data, key) for data in (settings.data, *settings.mix.values()) for key in ("root", "images", "splits")
     ]
-    paths += [(settings.regions, "source"), (settings, "cache_dir")]
+    paths += [(settings.regions, "source"), (settings, "cache_dir"), (settings, "chunker")]
     names = [(settings.encoder, "name"), (settings.image_encoder, "name"), (settings.regions, "model")]
     paths += [(group, key) for group, key in names if user_path(getattr(group, key) or "").is_dir()]
     paths += [(settings, "init")] * (settings.init != "shipped")

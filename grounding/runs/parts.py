@@ -24,7 +24,7 @@ from grounding.regions.anchors import Anchors
 from grounding.regions.backbone import FeatureMaps
 from grounding.regions.candidates import CandidateRule
 from grounding.regions.protocols import CaptionDetector, Detector, Importer
-from grounding.runs.settings import PARTS, Part, Settings
+from grounding.runs.settings import GROUNDER, PARTS, Part, Settings
 from grounding.structures.batch import InputSizes
 from grounding.text.encoder import Bert, TextEncoder
 
@@ -99,7 +99,7 @@ def unread_model_keys(settings: Settings) -> set[str]:
     network = arguments_of(settings, "network")
     groups = [group for group in _OF_THE_MODEL if group in ("network", "loss", *network)]
     read = {"labels", "members", *Decoding._fields}.union(*(arguments_of(settings, group) for group in groups))
-    return settings.model.model_dump().keys() - read
+    return settings.model.model_dump().keys() - read - ({"tree"} if settings.network.target == GROUNDER else set())
 
 
 def _offered(settings: Settings, group: str) -> dict[str, Any]:
@@ -243,6 +243,16 @@ def build_objective(settings: Settings, targets: TargetRule, loss: Loss, has_abs
     # Fine-tuning on captions that mark no negation would teach that there are none.
     learns_roles = not settings.init or settings.composes_logic
     return Objective(targets, loss, NullLabelTraining(settings.model.reasons, has_absent_phrases, learns_roles))
+
+
+def has_tree(settings: Settings) -> bool:
+    """A user's own network is given chains."""
+    return settings.model.tree and settings.network.target == GROUNDER
+
+
+def reads_parts(settings: Settings) -> bool:
+    """Whether a marked caption is read by the chunker and the linker too, as an unmarked one is."""
+    return settings.model.reasons or has_tree(settings)
 
 
 def has_detector(settings: Settings) -> bool:

@@ -78,7 +78,7 @@ class Mixed(_DataSet):
     """A further data set, which is read as `data` is."""
 
     format: str | None = None  # a short name for _target_
-    compose: dict[Literal["captions", "absent", "logic"], Count] = {}  # in place of the run's
+    compose: dict[Literal["captions", "absent", "logic", "owners"], Count] = {}  # in place of the run's
 
     @model_validator(mode="after")
     def _has_reader(self) -> Self:
@@ -121,6 +121,7 @@ class Compose(_Group):
     captions: Count = 0  # at most this many that tell look-alikes apart: by side, order, size or what they wear
     absent: Count = 0  # phrases that the photo does not show, from which presence is learnt
     logic: Count = 0  # about this many that negate something, are untrue, or name another one; for model.reasons
+    owners: Count = 0  # at most this many like "the woman's hat" and "she wears a hat"
 
 
 class Encoder(_Group):
@@ -148,6 +149,7 @@ class Model(_Group):
     reads_caption: bool = False  # each phrase attends to the rest of its caption
     labels: Literal["soft", "hard"] | None = "soft"  # a short name for targets._target_
     chain: bool = True  # false: no τ
+    tree: bool = False  # τ ties a phrase to the one that it depends on, and not to the one before it
     context: Literal["none", "m", "mlr", "mlrg"] = "mlr"  # the text that τ reads
     regression: bool = True
     regression_weight: Weight = 10
@@ -264,6 +266,7 @@ class Settings(_Group):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     test: bool = True  # false leaves the test split alone
     init: str | None = None  # a checkpoint, or shipped, whose model and weights the run starts from
+    chunker: str | None = None  # reads the scored captions, for model.reasons or model.tree; null: the shipped one
     cache_dir: str | None = None  # null: the user's cache folder
     revisions: dict[str, str] = {}  # the commit of each hub model, by its name. A run fills in those that it uses.
 

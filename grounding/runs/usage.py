@@ -53,10 +53,11 @@ def _never_read(settings: Settings, evaluating: bool) -> Iterator[tuple[str, str
 def _switched_off(settings: Settings) -> Iterator[tuple[str, str]]:
     model = settings.model
     for keys, switch, is_on in (
-        (r"model\.context|transitions\b.*", "model.chain=true", model.chain),
+        (r"model\.(context|tree)|transitions\b.*", "model.chain=true", model.chain),
         (r"model\.(regression_.*|regressed)", "model.regression=true", model.regression),
         (r"model\.voting_iou", "model.voting=true", model.voting),
         (r"model\.absent_below|compose\.absent", "model.null_label=true", model.null_label),
+        (r"chunker", "model.reasons=true or model.tree=true", parts.reads_parts(settings)),
         (r"model\.reads_caption", "model.encoders=default", model.encoders == "default"),
         (r"encoder\.lr", "encoder.finetune=true", settings.encoder.finetune),
         (r"encoder\.bf16", "encoder.finetune=false", not settings.encoder.finetune),

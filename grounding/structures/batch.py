@@ -40,6 +40,9 @@ class Candidates(NamedTuple):
     cues: Tensor
     queries: Tensor
 
+    def of(self, phrases: Tensor) -> "Candidates":
+        return Candidates(*(part.index_select(0, phrases) for part in self))
+
     def widened(self, width: int) -> "Candidates":
         """Padded to `width` candidates a phrase."""
         if (missing := width - self.mask.shape[1]) == 0:
@@ -86,13 +89,28 @@ class Images(NamedTuple):
     of_captions: Tensor
 
 
+class Coreference(NamedTuple):
+    """What the text alone says of P phrases, as the fields of `Phrase` do.
+
+    Attributes:
+        odds: [P, distances]. Column d has the log odds that a phrase names what the one d + 1 before it does.
+        pronouns, said_absent: [P].
+    """
+
+    odds: Tensor
+    pronouns: Tensor
+    said_absent: Tensor
+
+
 class Batch(NamedTuple):
     """All that the model sees. It holds no gold box and no phrase type.
 
     Attributes:
         features: [R, D], the regions that the candidates are made of.
-        captions: [P] ascending, the caption of each phrase.
-        parts: [P], whether a phrase is a later part of a marked expression, and so describes the one before it.
+        captions: [P] ascending, the caption of each phrase. Each sentence of a paragraph counts as one.
+        parts: [P], whether a phrase is a later part of a marked expression, and so describes its parent.
+        tree: [P], the earlier phrase of its caption that each depends on, or -1. Without it, the captions are chains.
+        coreference: if the linker has read the captions.
     """
 
     text: Text
@@ -101,36 +119,63 @@ class Batch(NamedTuple):
     captions: Tensor
     parts: Tensor
     images: Images | None = None
+    tree: Tensor | None = None
+    coreference: Coreference | None = None
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
         def moved(tensor: Tensor) -> Tensor:
             return tensor.to(device, non_blocking=non_blocking)
 
         text, candidates = Text(*map(moved, self.text)), Candidates(*map(moved, self.candidates))
-        images = self.images and Images(*map(moved, self.images))
-        return Batch(text, moved(self.features), candidates, moved(self.captions), moved(self.parts), images)
-
-    def select(self, phrases: Tensor) -> "Batch":
-        """With only these ascending rows of the phrases, whose neighbours in a chain then meet."""
-        return self._replace(
-            text=self.text._replace(spans=self.text.spans[phrases]),
-            candidates=Candidates(*(part.index_select(0, phrases) for part in self.candidates)),
-            captions=self.captions[phrases],
-            parts=self.parts[phrases],
+        return Batch(
+            *(text, moved(self.features), candidates, moved(self.captions), moved(self.parts)),
+            self.images and Images(*map(moved, self.images)),
+            None if self.tree is None else moved(self.tree),
+            self.coreference and Coreference(*map(moved, self.coreference)),
         )
 
+    def select(self, phrases: Tensor) -> "Batch":
+        """With only these ascending rows of the phrases. One whose parent is left out takes the nearest ancestor."""
+        return self._replace(
+            text=self.text._replace(spans=self.text.spans[phrases]),
+            candidates=self.candidates.of(phrases),
+            captions=self.captions[phrases],
+            parts=self.parts[phrases],
+            tree=None if self.tree is None else _pruned(self.tree, phrases),
+            coreference=None,
+        )
+
+    def parents(self) -> Tensor:
+        """[P], the phrase that τ ties each to, or -1. In a chain, it is the one before."""
+        if self.tree is not None:
+            return self.tree
+        return (torch.arange(len(self.captions), device=self.captions.device) - 1).where(self.positions() > 0, -1)
+
     def edges(self) -> Tensor:
-        """[E] phrases that have a successor in their caption; the successor of phrase i is i + 1."""
-        return (self.captions[:-1] == self.captions[1:]).nonzero()[:, 0]
+        """[E], the earlier phrase of each edge."""
+        return self.parents()[self.follows()]
+
+    def children(self) -> Tensor:
+        """[E] ascending, the later phrase of each edge. In a chain, it is `edges() + 1`."""
+        return self.follows().nonzero()[:, 0]
 
     def follows(self) -> Tensor:
-        """[P], whether a phrase has one before it in its caption."""
-        return self.positions() > 0
+        """[P], whether a phrase has a parent."""
+        return self.parents() >= 0
 
     def positions(self) -> Tensor:
         """[P] place of each phrase in its chain."""
         first = torch.searchsorted(self.captions, self.captions)
         return torch.arange(len(self.captions), device=first.device) - first
+
+
+def _pruned(parents: Tensor, rows: Tensor) -> Tensor:
+    # The extra last entry is what the -1 of a root picks.
+    numbers = parents.new_full((len(parents) + 1,), -1).index_copy(0, rows, torch.arange(len(rows), device=rows.device))
+    ancestors = parents[rows]
+    while (is_gone := (ancestors >= 0) & (numbers[ancestors] < 0)).any():
+        ancestors = parents[ancestors].where(is_gone, ancestors)
+    return numbers[ancestors]
 
 
 class Gold(NamedTuple):
@@ -186,7 +231,7 @@ class LabelledBatch:
         return self.gold.iou.amax(1) >= HIT_IOU
 
     def select(self, rows: Tensor) -> Self:
-        """With only these ascending rows of the phrases, whose neighbours in a chain then meet."""
+        """As `Batch.select` does."""
         gold, facts = ([part.index_select(0, rows) for part in own] for own in (self.gold, self.facts))
         return replace(self, batch=self.batch.select(rows), gold=Gold(*gold), facts=Facts(*facts))
 
@@ -207,7 +252,7 @@ class Scores(NamedTuple):
 
     Attributes:
         emissions: [P, K] ε, -inf in padding.
-        transitions: [E, K, K] τ for `Batch.edges`, as [previous, next].
+        transitions: [E, K, K] τ from `Batch.edges` to `Batch.children`, as [previous, next].
         offsets: [P, K, 4] that refine each candidate.
         extras: an `Extra` under the name of each extension that has added one.
     """
@@ -219,3 +264,11 @@ class Scores(NamedTuple):
 
     def with_extra(self, name: str, extra: Extra) -> "Scores":
         return self._replace(extras={**self.extras, name: extra})
+
+    def of(self, phrases: Tensor) -> "Scores":
+        """These rows of all that has one for each phrase. τ is left out."""
+        extras = {
+            name: extra._make(None if part is None else part[phrases] for part in extra)
+            for name, extra in self.extras.items()
+        }
+        return Scores(self.emissions[phrases], None, None if self.offsets is None else self.offsets[phrases], extras)

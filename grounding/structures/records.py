@@ -10,6 +10,7 @@ from grounding.io import limits
 from grounding.structures.boxes import Box, enclosing
 
 Span = tuple[int, int]
+NO_PARENT = -1
 
 
 class Phrase(NamedTuple):
@@ -26,6 +27,12 @@ class Phrase(NamedTuple):
         peers: all the things of its kind, among which it is picked out.
         is_part: it was found inside a marked expression, after the thing that the expression is about.
         marked: for that thing, the span of the whole expression.
+        words: what to look for, if not its own text: "a man" for "he", and "hat" for "the man's hat".
+        parent: the number of the earlier phrase that it depends on, or NO_PARENT. None: the one before it.
+        coreference: for each earlier phrase, nearest first, the log odds from the text alone that the two name one
+            entity. It is -inf where the text says nothing.
+        is_pronoun: it says nothing of how its entity looks.
+        said_absent: the text says that the photo has no such thing, as in "there are no dogs".
     """
 
     span: Span
@@ -38,6 +45,11 @@ class Phrase(NamedTuple):
     peers: tuple[Box, ...] = ()
     is_part: bool = False
     marked: Span | None = None
+    words: str | None = None
+    parent: int | None = None
+    coreference: tuple[float, ...] = ()
+    is_pronoun: bool = False
+    said_absent: bool = False
 
     def accepted(self, protocol: str) -> Sequence[Box]:
         """The boxes that count as right: the one around them all (`merged`), or each (`any`)."""
@@ -53,9 +65,12 @@ class Phrase(NamedTuple):
 
 
 class Caption(NamedTuple):
+    """`sentences` are the spans that the network reads apart, each with some phrase. By default it reads all."""
+
     number: int
     text: str
     phrases: tuple[Phrase, ...]
+    sentences: tuple[Span, ...] = ()
 
     @property
     def boxed(self) -> list[Phrase]:
@@ -99,6 +114,11 @@ class Photo(NamedTuple):
     @property
     def phrase_texts(self) -> list[str]:
         return [caption.words_of(phrase) for caption in self.captions for phrase in caption.phrases]
+
+    @property
+    def queries(self) -> list[str]:
+        """What a detector is asked for each phrase."""
+        return [phrase.words or text for phrase, text in zip(self.phrases, self.phrase_texts, strict=True)]
 
 
 def type_names(typed: Iterable[str]) -> tuple[str, ...]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -10,12 +9,10 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from grounding.crf import ChainCRF
-from grounding.io.weight_files import read_weights, weights_bytes
 from grounding.structures.records import Span
-from grounding.text.encoder import TextEncoder
+from grounding.text.encoder import Pieces, TextEncoder
 from grounding.text.spans import span_means
 
-FORMAT_VERSION = 1
 OUTSIDE, BEGIN, INSIDE = range(3)
 # Punctuation and clitics stand alone, so "who's" and "hat." split as Entities' "who 's" and "hat ." do.
 _WORD = re.compile(r"\w[\w\u0300-\u036f]*(?:-\w[\w\u0300-\u036f]*)*|\S")
@@ -43,25 +40,23 @@ class Words(NamedTuple):
         return found
 
 
-def encode_words(captions: Sequence[str], encoder: TextEncoder) -> list[Words]:
+def words_in(caption: str, pieces: Pieces, states: Tensor) -> Words:
     """A word that gives the encoder no piece, such as a zero-width space, is passed over."""
+    words = {match.span(): covering for match in _WORD.finditer(caption) if (covering := pieces.covering(match.span()))}
+    features = span_means(states.float(), torch.tensor(list(words.values()), dtype=torch.long).view(-1, 2))
+    return Words(list(words), features.half())
+
+
+def encode_words(captions: Sequence[str], encoder: TextEncoder) -> list[Words]:
     pieces = encoder.pieces(captions)
-    encoded = []
-    for caption, own, states in zip(captions, pieces, encoder.states(pieces), strict=True):
-        words = {
-            match.span(): covering for match in _WORD.finditer(caption) if (covering := own.covering(match.span()))
-        }
-        features = span_means(states.float(), torch.tensor(list(words.values()), dtype=torch.long).view(-1, 2))
-        encoded.append(Words(list(words), features.half()))
-    return encoded
+    return list(map(words_in, captions, pieces, encoder.states(pieces)))
 
 
 class Chunker(nn.Module):
     """A tagging's score is linear in the weights: ε in the features of a word and its two neighbours, and one τ."""
 
-    def __init__(self, encoder_name: str, feature_size: int, revision: str | None = None) -> None:
+    def __init__(self, feature_size: int) -> None:
         super().__init__()
-        self.encoder_name, self.revision = encoder_name, revision
         self.weights = nn.Parameter(torch.zeros(feature_size, 3, 3))  # [feature, neighbour, tag]
         self.bias = nn.Parameter(torch.zeros(3))
         self.transitions = nn.Parameter(torch.zeros(3, 3))
@@ -86,14 +81,3 @@ class Chunker(nn.Module):
     def find(self, captions: Sequence[Words]) -> list[list[Span]]:
         paths = self(captions).viterbi()[0].tolist()
         return [words.phrases(path) for words, path in zip(captions, paths, strict=True)]
-
-    def as_bytes(self) -> bytes:
-        description = {"format_version": FORMAT_VERSION, "encoder": self.encoder_name, "revision": self.revision}
-        return weights_bytes("chunker", description, self.state_dict())
-
-    @classmethod
-    def load(cls, path: Path) -> "Chunker":
-        description, weights = read_weights(path, "chunker", FORMAT_VERSION)
-        chunker = cls(description["encoder"], len(weights["weights"]), description.get("revision"))
-        chunker.load_state_dict(weights)
-        return chunker

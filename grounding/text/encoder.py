@@ -5,16 +5,20 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
+from cachetools import LRUCache
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from grounding.errors import GroundingError, first_line
 from grounding.io import hub
+from grounding.io.batching import similar_lengths
 from grounding.io.devices import has_fast_bf16
 from grounding.structures.records import Span
 
 _CAPTIONS_A_PASS = 32
 _USUAL_LENGTH = 512
+# The chunker, the linker and the grounder read the same sentences, one after another. At BERT's size this is 50 MB.
+_REMEMBERED_PIECES = 16384
 
 
 class Pieces(NamedTuple):
@@ -71,6 +75,7 @@ class TextEncoder:
         self.name, self.device, self.bf16 = name, torch.device(device), bf16 and has_fast_bf16(device)
         self.revision = hub.revision_of(name, revision)
         self.fingerprint = hub.fingerprint(name, revision) + ("/bf16" if self.bf16 else "")
+        self._states = LRUCache[tuple[int, ...], Tensor](_REMEMBERED_PIECES, len)
 
     def release(self) -> None:
         """Free the weights until they are next needed."""
@@ -97,13 +102,13 @@ class TextEncoder:
     @torch.no_grad()
     def states(self, captions: Sequence[Pieces]) -> list[Tensor]:
         """Each caption's [pieces, size] states, in float16 as the cache holds them."""
-        distinct = sorted({tuple(caption.tokens) for caption in captions}, key=lambda tokens: (len(tokens), tokens))
-        bert, states = self.bert, dict[tuple[int, ...], Tensor]()
+        wanted = [tuple(caption.tokens) for caption in captions]
+        states = {tokens: self._states[tokens] for tokens in wanted if tokens in self._states}
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-            for start in range(0, len(distinct), _CAPTIONS_A_PASS):
-                chosen = distinct[start : start + _CAPTIONS_A_PASS]
+            for chosen in similar_lengths(set(wanted) - states.keys(), _CAPTIONS_A_PASS):
                 counts = [len(tokens) for tokens in chosen]
                 tokens = torch.tensor([token for own in chosen for token in own], device=self.device)
-                packed = bert(tokens, torch.tensor(counts, device=self.device))
-                states.update(zip(chosen, packed.half().cpu().split(counts), strict=True))
-        return [states[tuple(caption.tokens)] for caption in captions]
+                packed = self.bert(tokens, torch.tensor(counts, device=self.device))
+                for own, rows in zip(chosen, packed.half().cpu().split(counts), strict=True):
+                    states[own] = self._states[own] = rows.clone()
+        return [states[tokens] for tokens in wanted]

@@ -4,7 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 _WORD = re.compile(r"\w[\w-]*")
 
@@ -25,14 +25,9 @@ _AMOUNTS = frozenset(
     line pile stack team trio all both each some one two three four five several many""".split()
 )
 
-# These say where something is. Flickr30k Entities marks them as phrases, and so the chunker does.
 _PLACE = re.compile(
-    r"(the |his |her |my )?((far|very|top|bottom|upper|lower)[ -])?"
-    r"((left|right)([ -]hand)?( side| edge| half| corner)?|middle|center|centre|foreground|background|distance)"
-    r"|(the|this) (picture|photo|image|frame)",
-    re.IGNORECASE,
+    r"((far|very|top|bottom|upper|lower)-)?((left|right)(-hand)?|middle|center|centre|foreground|background)"
 )
-_BEFORE_A_PLACE = frozenset("on in at to of from toward towards into".split())
 # Beginning so, a phrase tells nobody apart.
 VAGUE = ("his", "her", "its", "their", "something", "other", "another")
 OWNING = ("in", "with", "wearing", "holding", "carrying", "dressed in", "on", "riding")
@@ -51,6 +46,8 @@ PEOPLE = frozenset(
     gentleman youth infant student rider skier surfer snowboarder skateboarder cyclist biker runner dancer musician
     singer climber hiker swimmer athlete soldier officer someone mother father friend performer""".split()
 )
+_MALE = frozenset("man boy guy male gentleman father dad groom son brother husband businessman cowboy".split())
+_FEMALE = frozenset("woman girl lady female mother mom bride daughter sister wife waitress cheerleader".split())
 CROWDS = frozenset("people crowd group audience spectators team family couple band others bunch pair".split())
 WORN = frozenset(
     """shirt t-shirt jacket coat dress hat cap helmet pants jeans shorts skirt sweater sweatshirt hoodie top vest suit
@@ -70,6 +67,18 @@ COLOURS = ("black", "grey", "white", "red", "orange", "yellow", "green", "blue",
 NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six"}
 
 
+class Pronouns(NamedTuple):
+    subject: str
+    object: str
+    possessive: str
+
+
+HE, SHE = Pronouns("he", "him", "his"), Pronouns("she", "her", "her")
+IT, THEY = Pronouns("it", "it", "its"), Pronouns("they", "them", "their")
+PRONOUNS = frozenset((*HE, *SHE, *IT, *THEY))
+_POSSESSOR = re.compile(r"(?:(his|her|its|their)|(.*\w) ?(?:['’]s|(?<=s)['’]))\s+(?=\w)", re.IGNORECASE | re.DOTALL)
+
+
 def words_of(text: str) -> list[str]:
     return _WORD.findall(text.lower())
 
@@ -87,11 +96,6 @@ def colours_in(text: str) -> set[str]:
 def is_link(word: str) -> bool:
     """Whether it leads from a thing to what is said of it, as "in" and "wearing" do."""
     return word in _OPENS_DESCRIPTION
-
-
-def is_place(phrase: str, before: str) -> bool:
-    """Whether it only says where something is, as "the left" does after "on"."""
-    return bool(_PLACE.fullmatch(phrase)) and last_word(before) in _BEFORE_A_PLACE
 
 
 def is_participle(word: str) -> bool:
@@ -227,3 +231,24 @@ def photo_of(label: str) -> str:
     if rest and asks_for_all(label):
         return photo_of(rest)
     return f"a photo of {label}" if rest and first.lower() in DETERMINERS else f"a photo of {with_article(label)}"
+
+
+def pronouns_for(nouns: Iterable[str]) -> Pronouns | None:
+    """Of a thing that goes by all these nouns, for making training text. None for a person of unknown gender."""
+    nouns = set(nouns)
+    if any(noun in CROWDS or singular(noun) != noun for noun in nouns):
+        return THEY
+    genders = [forms for forms, words in ((HE, _MALE), (SHE, _FEMALE)) if nouns & words]
+    return genders[0] if len(genders) == 1 else None if nouns & PEOPLE or genders else IT
+
+
+def split_possessor(phrase: str) -> tuple[str, str]:
+    """The owner that a phrase begins with, if any, and the rest.
+
+    >>> split_possessor("the woman's red hat"), split_possessor("His arm"), split_possessor("her")
+    (('the woman', 'red hat'), ('His', 'arm'), ('', 'her'))
+    >>> split_possessor("the boys' ball"), split_possessor("a man in his car")
+    (('the boys', 'ball'), ('', 'a man in his car'))
+    """
+    match = _POSSESSOR.match(split_description(phrase)[0])
+    return (match[1] or match[2], phrase[match.end() :]) if match else ("", phrase)

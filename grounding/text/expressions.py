@@ -11,11 +11,12 @@ from typing import NamedTuple
 from grounding.io import limits
 from grounding.structures.records import Caption, Phrase, Span
 from grounding.text.english import CONJUNCTION, words_of
+from grounding.text.finder import PhraseFinder
 from grounding.text.lists import FindPhrases, are_names
-from grounding.text.reading import things_among
 
 # What stands between the parts of "a man and a woman" or "guy red shirt", where neither describes the other.
 _NO_LINK = re.compile(rf"\W*({CONJUNCTION}\W*)?", re.IGNORECASE)
+_CAPTIONS_A_PASS = 256
 
 
 class Parted(NamedTuple):
@@ -27,6 +28,12 @@ class Parted(NamedTuple):
     @classmethod
     def whole(cls, caption: Caption) -> "Parted":
         return cls(caption, range(len(caption.phrases)))
+
+    def linked(self, find: PhraseFinder, tree: bool) -> "Parted":
+        """The linker may add phrases for owners."""
+        caption = find.linked(self.caption, tree)
+        rows = {phrase.span: row for row, phrase in enumerate(caption.phrases)}
+        return Parted(caption, [rows[self.caption.phrases[row].span] for row in self.rows])
 
 
 def _parts(text: str, marked: Phrase, found: Sequence[Span], find: FindPhrases) -> list[Phrase]:
@@ -45,15 +52,18 @@ def _parts(text: str, marked: Phrase, found: Sequence[Span], find: FindPhrases) 
     ]
 
 
-def parted(captions: Sequence[Caption], find: FindPhrases) -> list[Parted]:
-    """`find` is the chunker."""
-    return [
-        _parted(one, spans, find) for one, spans in zip(captions, find([one.text for one in captions]), strict=True)
-    ]
+def parted(captions: Sequence[Caption], find: PhraseFinder, tree: bool = False) -> list[Parted]:
+    found: list[Parted] = []
+    # The encoder remembers so many captions, between the chunker's reading and the linker's.
+    for start in range(0, len(captions), _CAPTIONS_A_PASS):
+        own = captions[start : start + _CAPTIONS_A_PASS]
+        spans = find([one.text for one in own])
+        found += [_parted(*pair, find).linked(find, tree) for pair in zip(own, spans, strict=True)]
+    return found
 
 
-def _parted(caption: Caption, spans: Sequence[Span], find: FindPhrases) -> Parted:
-    found = things_among(caption.text, spans)
+def _parted(caption: Caption, spans: Sequence[Span], find: PhraseFinder) -> Parted:
+    found = find.things(caption.text, spans)
     marked = [_parts(caption.text, phrase, found, find) for phrase in caption.phrases]
     unmarked = [
         Phrase((start, end))

@@ -23,6 +23,7 @@ _SEPARATOR = re.compile(
     rf"^[\w ]+:|(?<!\S)\d+[.)]\s|[\n\r\t;|/、，；。•·]|(?<!\d),|,(?!\d{{3}})|{_NO_TITLE}\.(?!\d)", re.IGNORECASE
 )
 _CONJUNCTION = re.compile(rf"\s{CONJUNCTION}\s", re.IGNORECASE)
+_AS_PROSE = re.compile(rf"""\w[.!?]["”)]?\s*\Z|\b({"|".join(sorted(DETERMINERS))})[ \t]*\r?\n""")
 # An item less its bullet, conjunction and quotes.
 _ITEM = re.compile(rf"""(?:[\s*\-–+"'“‘]|{CONJUNCTION}\s)*(.*?)[\s"'”’?!]*""", re.IGNORECASE | re.DOTALL)
 
@@ -54,8 +55,8 @@ def as_list(text: str, phrases: Sequence[Span], find: FindPhrases) -> list[Span]
         items = stretches(text, cuts[-1:])
     if request := REQUEST.match(text, *items[0]):
         items[0] = request.end(), items[0][1]
-    if words_of(text[items[0][0] :])[0] in DETERMINERS | NUMERALS or re.fullmatch(r"[^.]*\w\.\s*", text):
-        # It begins or ends as a sentence does, so it is one unless it holds nothing but phrases.
+    if words_of(text[items[0][0] :])[0] in DETERMINERS | NUMERALS or _AS_PROSE.search(text):
+        # It begins, wraps or ends as prose does, so it is prose unless it holds nothing but phrases.
         return items if items == list(phrases) else []
     things = [split_description(text[start:end])[0] for start, end in items]
     long = [thing for thing in things if len(words_of(thing)) > 2]

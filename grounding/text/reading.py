@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 from grounding.errors import GroundingError
 from grounding.io import limits
 from grounding.structures.records import Caption, Phrase, Span
-from grounding.text.english import is_link, is_place, names_a_class, words_of
-from grounding.text.lists import FindPhrases, are_names, as_list, stretches
+from grounding.text.english import names_a_class, words_of
+from grounding.text.finder import PhraseFinder
+from grounding.text.lists import are_names, as_list, stretches
 from grounding.text.marks import check_typed, read_marks
+from grounding.text.sentences import without_markup
 
 Typed = str | Sequence[str] | Mapping[str, str]
 
@@ -47,13 +49,6 @@ def _label(text: str, offset: int = 0, words: str | None = None) -> list[Chain]:
     return _chain(text.strip(), [(0, len(text.strip()))], offset + lead, words or text.strip())
 
 
-def things_among(text: str, spans: Sequence[Span]) -> list[Span]:
-    """Less the phrases that only give a place, as in "the girl on the left", or lead on, as in "the girl who"."""
-    named = [(span, text[slice(*span)]) for span in spans]
-    things = [span for span, words in named if not (is_place(words, text[: span[0]]) or is_link(words.lower()))]
-    return things or list(spans)
-
-
 def classes_of(labels: Any) -> dict[str, str]:
     """Each label once, with the words to look for it by."""
     is_list = isinstance(labels, Collection) and not isinstance(labels, str)
@@ -73,7 +68,7 @@ def _warn_unless_english(text: str) -> None:
         warnings.warn(f"The model reads English only, so its boxes for {text!r:.60} mean little.", stacklevel=5)
 
 
-def read_typed(typed: Typed, find: FindPhrases) -> list[Chain]:
+def read_typed(typed: Typed, find: PhraseFinder) -> list[Chain]:
     """`find` is the chunker. It is not called for a list of labels, or for a caption that marks its own phrases."""
     if not isinstance(typed, str):
         classes = classes_of(typed)
@@ -87,9 +82,9 @@ def read_typed(typed: Typed, find: FindPhrases) -> list[Chain]:
         return [chain._replace(is_marked=True) for chain in _chain(text, marked)]
 
     (phrases,) = find([text])
-    if items := as_list(text, phrases, find):
+    if items := as_list(without_markup(text), phrases, find):
         return [chain for start, end in items for chain in _label(text[start:end], start)]
-    items = stretches(text)
+    items = stretches(without_markup(text))
     limits.check_caption(text, len(phrases), "The caption")
     lone = text[slice(*items[0])] if len(items) == 1 else ""
     if lone and (items == phrases or are_names([lone], find)[0] or (not phrases and len(words_of(lone)) <= 3)):
@@ -97,4 +92,4 @@ def read_typed(typed: Typed, find: FindPhrases) -> list[Chain]:
             parts = ", ".join(text[slice(*span)] for span in phrases)
             warnings.warn(f"{text!r:.60} is read as one phrase. For several, write: {parts}", stacklevel=4)
         return _chain(lone, [(0, len(lone))], items[0][0], lone if names_a_class(lone) else None)
-    return _chain(text, things_among(text, phrases))
+    return _chain(text, find.things(text, phrases))

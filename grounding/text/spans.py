@@ -12,10 +12,12 @@ CONTEXT_PARTS = {"none": 0, "m": 1, "mlr": 3, "mlrg": 4}
 def context_spans(batch: Batch, edges: Tensor, context: str) -> Tensor:
     """[E, parts, 2] token spans: the words between, then the left and the right phrase, then the whole caption.
 
-    The first is empty where no word parts the phrases, and then reads as zeros.
+    The first is empty where no word parts the phrases, and then reads as zeros. In a tree, it begins after the phrase
+    just before the right one.
     """
-    left, right = batch.text.spans[edges], batch.text.spans[edges + 1]
-    between = torch.stack([left[:, 1], right[:, 0].maximum(left[:, 1])], 1)
+    children = batch.children()
+    left, before, right = (batch.text.spans[rows] for rows in (edges, children - 1, children))
+    between = torch.stack([before[:, 1], right[:, 0].maximum(before[:, 1])], 1)
     ends = batch.text.counts.cumsum(0)
     whole = torch.stack([ends - batch.text.counts, ends], 1)[batch.captions[edges]]
     return torch.stack([between, left, right, whole], 1)[:, : CONTEXT_PARTS[context]]

@@ -1,30 +1,108 @@
-"""Fitting the phrase chunker to marked captions, and scoring it."""
+"""Training the chunker and its linker on Flickr30k Entities' captions and on synthetic text, and scoring them."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from tqdm import trange
 
-from grounding.structures.records import Caption
-from grounding.text.chunker import Chunker, Words, encode_words
+from grounding.data.encoding import encode_text
+from grounding.data.listing import PackedPhoto, chained
+from grounding.data.preparing import text_folder
+from grounding.data.synthetic.paragraphs import paragraphs_of
+from grounding.data.synthetic.typed import typed_captions
+from grounding.structures.records import Caption, Photo
+from grounding.text.chunker import Chunker, Words, words_in
+from grounding.text.chunker_file import ChunkerFile
 from grounding.text.encoder import TextEncoder
+from grounding.training.linking import fit_linker, labelled, link_scores
 
-_ENCODED_TOGETHER = 512
 _BATCH = 128
 _LEARNING_RATE = 3e-3
 _WEIGHT_DECAY = 1.0
+# The share of the photos that also get a synthetic paragraph.
+_PARAGRAPHS = 0.4
+
+Encoded = list[tuple[Caption, Words]]
 
 
-def encode_captions(captions: Sequence[Caption], encoder: TextEncoder) -> list[Words]:
-    encoded = []
-    for start in trange(0, len(captions), _ENCODED_TOGETHER, desc="Encoding captions"):
-        encoded += encode_words([caption.text for caption in captions[start : start + _ENCODED_TOGETHER]], encoder)
-    return encoded
+class Recipe(NamedTuple):
+    """`typed` counts synthetic requests for each caption. A `linker` needs photos that have their boxes."""
+
+    epochs: int = 5
+    typed: float = 0.35
+    linker: bool = False
 
 
-def fit_chunker(captions: Sequence[Caption], encoded: Sequence[Words], encoder: TextEncoder, epochs: int) -> Chunker:
-    tags = [words.tags([phrase.span for phrase in one.phrases]) for one, words in zip(captions, encoded, strict=True)]
-    chunker = Chunker(encoder.name, encoded[0].features.shape[1], encoder.revision)
+def encoded(photos: Sequence[Photo], encoder: TextEncoder, cache_dir: Path) -> list[Encoded]:
+    """Each photo's captions. Their states are kept in the cache, where the grounder's training finds them too."""
+    keyed = [chained(one) if any(caption.boxed for caption in one.captions) else one for one in photos]
+    keys, folder = [str(PackedPhoto.of(one).text_key) for one in keyed], text_folder(cache_dir, encoder, True)
+
+    def encode(own: Sequence[Photo]) -> list[dict[str, torch.Tensor]]:
+        return [text._asdict() for text in encode_text(own, encoder, True)]
+
+    folder.fill(dict(zip(keys, keyed, strict=True)), encode, chunk=128, label="Encoding captions")
+    found = []
+    for photo, kept, key in zip(photos, keyed, keys, strict=True):
+        entry = folder.read_or_make(key, lambda kept=kept: encode([kept])[0])  # type: ignore[misc]
+        captions = [photo.captions[one.number] for one in kept.captions]
+        texts, states = [one.text for one in captions], entry["states"].split(entry["counts"].tolist())
+        found.append(list(zip(captions, map(words_in, texts, encoder.pieces(texts), states), strict=True)))
+    return found
+
+
+def _gathered(captions: Sequence[Caption], size: int) -> list[Photo]:
+    groups = (captions[start : start + size] for start in range(0, len(captions), size))
+    return [Photo("", "", 1, 1, tuple(one._replace(number=n) for n, one in enumerate(own))) for own in groups]
+
+
+def _paragraphs(photos: Sequence[Photo], held_out: bool) -> list[Photo]:
+    """The cache keeps only captions with a phrase that is scored, so one that has no box counts as absent."""
+    return [
+        photo._replace(
+            captions=tuple(
+                one._replace(phrases=tuple(phrase._replace(absent=not phrase.boxes) for phrase in one.phrases))
+                for one in photo.captions
+            )
+        )
+        for photo in paragraphs_of(photos, held_out)
+    ]
+
+
+def train_chunker(
+    train: Sequence[Photo], val: Sequence[Photo], encoder: TextEncoder, cache_dir: Path, recipe: Recipe
+) -> tuple[ChunkerFile, dict[str, float]]:
+    """The file, and its scores on val."""
+    real = [caption for photo in train for caption in photo.captions]
+    requests = _gathered(typed_captions(real, round(recipe.typed * len(real))), 8)
+    written = _paragraphs(train[-round(_PARAGRAPHS * len(train)) :], False) if recipe.linker else []
+    photos, typed, paragraphs, checked = (encoded(own, encoder, cache_dir) for own in (train, requests, written, val))
+    chunker = fit_chunker([pair for text in photos + typed + paragraphs for pair in text], recipe.epochs)
+    scores, linker = span_scores(chunker, [pair for text in checked for pair in text]), None
+    if recipe.linker:
+        lone = [labelled([pair], "request") for text in typed for pair in text]
+        linker = fit_linker(
+            [labelled(one, "captions") for one in photos],
+            [labelled(one, "paragraph") for one in paragraphs],
+            lone,
+            recipe.epochs,
+        )
+        unseen = encoded(_paragraphs(val, True), encoder, cache_dir)
+        for name, form, texts in (("captions", "captions", checked), ("synthetic paragraphs", "paragraph", unseen)):
+            found = link_scores(linker, [labelled(one, form) for one in texts])
+            scores |= {f"{name}: {what}": value for what, value in found.items()}
+    return ChunkerFile(encoder.name, encoder.revision, chunker, linker), scores
+
+
+def _outermost(caption: Caption) -> list[tuple[int, int]]:
+    """Less the owner inside "his hat", which a rule of grammar finds."""
+    return list({phrase.span[0]: phrase.span for phrase in caption.phrases}.values())
+
+
+def fit_chunker(captions: Encoded, epochs: int) -> Chunker:
+    tags, chunker = [words.tags(_outermost(one)) for one, words in captions], Chunker(captions[0][1].features.shape[1])
     groups = [
         {"params": [chunker.weights], "weight_decay": _WEIGHT_DECAY},
         # These twelve have further to go than any one of the thousands of feature weights.
@@ -34,22 +112,21 @@ def fit_chunker(captions: Sequence[Caption], encoded: Sequence[Words], encoder: 
     steps = epochs * -(-len(captions) // _BATCH)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)
     order = torch.Generator().manual_seed(0)
-    for _ in trange(epochs, desc="Training", unit="epoch"):
+    for _ in trange(epochs, desc="Training the chunker", unit="epoch"):
         for batch in torch.randperm(len(captions), generator=order).split(_BATCH):
             optimizer.zero_grad()
-            chunker.loss([encoded[index] for index in batch], [tags[index] for index in batch]).backward()
+            chunker.loss([captions[index][1] for index in batch], [tags[index] for index in batch]).backward()
             optimizer.step()
             schedule.step()
     return chunker
 
 
-def span_scores(chunker: Chunker, captions: Sequence[Caption], encoded: Sequence[Words]) -> dict[str, float]:
+def span_scores(chunker: Chunker, captions: Encoded) -> dict[str, float]:
     """Exact-span precision, recall and F1 over every marked phrase."""
-    found = [
-        spans for start in range(0, len(encoded), _BATCH) for spans in chunker.find(encoded[start : start + _BATCH])
-    ]
+    batches = (captions[start : start + _BATCH] for start in range(0, len(captions), _BATCH))
+    found = [spans for batch in batches for spans in chunker.find([words for _, words in batch])]
     predicted = {(index, span) for index, spans in enumerate(found) for span in spans}
-    marked = {(index, phrase.span) for index, caption in enumerate(captions) for phrase in caption.phrases}
+    marked = {(index, phrase.span) for index, (caption, _) in enumerate(captions) for phrase in caption.phrases}
     right = len(predicted & marked)
     return {
         "precision": right / max(len(predicted), 1),

@@ -93,14 +93,14 @@ class GroundingDataModule(LightningDataModule):
         is_whole = (
             listings["train"].is_of_expressions if self._trains else self.trained and self.trained.whole_expressions
         )
-        if self.settings.model.reasons and not is_whole:
+        if parts.reads_parts(self.settings) and not is_whole:
             # What is scored is the chain that prediction makes of each caption.
             trained_with = (self.trained or self).settings.encoder.name
-            find = PhraseFinder(encoders={trained_with: parts.build_encoder(self.settings)})
+            find = PhraseFinder(self.settings.chunker, {trained_with: parts.build_encoder(self.settings)})
             for name in listings.keys() - ({"train"} if self._trains else set()):
                 # A set of expressions in `mix` is scored as it was trained on, with each one whole.
                 if self.sets.owner(name)[0] is self.sets.main or not listings[name].is_of_expressions:
-                    listings[name] = in_parts(listings[name], find, self.settings.cache)
+                    listings[name] = in_parts(listings[name], find, self.settings.cache, parts.has_tree(self.settings))
         return listings
 
     @property

@@ -78,7 +78,7 @@ class GroundingModule(LightningModule):
             self._losses[dataloader_idx].append((terms["total"].item(), len(item.batch.captions)))
 
     def test_step(self, item: LabelledBatch) -> None:
-        self._answered[0] += answered_photos(self.model, item, self.decoding, self.targets)
+        self._answered[0] += answered_photos(self.model, item, self.decoding, self.targets, self.settings.protocol)
 
     def on_validation_epoch_end(self) -> None:
         names, figures = ["val", *(f"{name}_val" for name in self.settings.mix)], dict[str, float]()

@@ -48,13 +48,15 @@ class DataSet:
     def full_name(self, split: str) -> str:
         return f"{self.name}_{split}" if self.name else split
 
-    def listing(self, split: str, composer: Composer | None = None) -> Listing:
+    def listing(self, split: str, composer: Composer | None = None, trains: bool = False) -> Listing:
         """With a `composer`, of the captions that it makes in place of the set's own."""
         is_exhaustive = isinstance(self.reader, Exhaustive) and self.reader.is_exhaustive
         settings, composer = self.settings, composer and composer._replace(labelled=is_exhaustive)
         unboxed = settings.data.unboxed_in_chain and split != "train"
         try:
-            listing = list_split(self.reader, split, settings.cache, unboxed, composer)
+            listing = list_split(
+                self.reader, split, settings.cache, unboxed, composer, trains and parts.has_tree(settings)
+            )
         except GroundingError as error:
             raise self._renamed(error) from None
         name = _COMPOSED * bool(composer) + self.full_name(split)
@@ -65,8 +67,8 @@ class DataSet:
 
     def training(self) -> Listing:
         """Its own captions, and those that the settings compose."""
-        composer, listing = Composer(**self.settings.compose.model_dump()), self.listing("train")
-        return listing.joined(self.listing("train", composer)) if any(composer) else listing
+        composer, listing = Composer(**self.settings.compose.model_dump()), self.listing("train", trains=True)
+        return listing.joined(self.listing("train", composer, True)) if any(composer) else listing
 
 
 class DataSets:

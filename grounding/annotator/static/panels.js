@@ -121,10 +121,10 @@ function drawSentence({ photo, mode, caption, phrase, busy }) {
     html("button", { class: "choice", onclick: () => act.showSentence(one.caption) }, one.caption),
     html("span", { class: "hint" }, isConfirmed(one) ? "" : "draft"),
     html("button", { onclick: () => act.removeSentence(one.caption) }, "Remove"))));
-  const rows = (sentence?.phrases ?? []).map(({ text }, index) => {
+  const rows = (sentence?.phrases ?? []).map(({ text, entity }, index) => {
     const count = sentence.boxes.filter(mark => mark.label === index).length;
     const note = count > 1 ? `${count} boxes` : count ? "" : "not here", action = sentence.pinned.includes(index) ? "Unpin" : "Pin";
-    return { label: index, text, colour: colourOf(index), note, action, chosen: index === phrase };
+    return { label: index, text, colour: colourOf(entity ?? index), note, action, chosen: index === phrase };
   });
   choices($("phrases"), rows, act.pick, ["Pin", act.togglePin]);
 }

@@ -16,6 +16,10 @@ export const sentenceOf = caption => state.photo?.document.sentences.find(one =>
 export const shownSentence = () => state.mode === "sentence" ? sentenceOf(state.caption) : undefined;
 // What the editor shows: the photo's classes, or one of its sentences.
 export const layer = () => state.mode === "labels" ? state.photo?.document : shownSentence();
+// The mentions of one entity share a colour, and only one of them shows its boxes: the chosen one, or else the first.
+export const entityOf = phrase => shownSentence().phrases[phrase]?.entity ?? phrase;
+export const speaksFor = phrase => entityOf(phrase) === entityOf(state.phrase) ? phrase === state.phrase
+  : shownSentence().phrases.findIndex((_, other) => entityOf(other) === entityOf(phrase)) === phrase;
 export const unsearched = () => state.photo ? state.project.classes.filter(one => !state.photo.document.classes.includes(one.id)) : [];
 export const staleSentence = () => state.photo?.document.sentences.find(one => one.stale);
 export const explanationKey = () => JSON.stringify([state.photo?.id, shownSentence()]);

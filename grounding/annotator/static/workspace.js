@@ -6,7 +6,7 @@ import { Editor, overlap } from "./editor.js";
 import { forget, record } from "./history.js";
 import { Inquiry } from "./inquiry.js";
 import * as panels from "./panels.js";
-import { classOf, explanationKey, layer, sentenceOf, shownSentence, staleSentence, state, unsearched } from "./state.js";
+import { classOf, entityOf, explanationKey, layer, sentenceOf, shownSentence, speaksFor, staleSentence, state, unsearched } from "./state.js";
 
 export const trail = [];
 let opening = 0, refreshes = 0, refreshed = 0;
@@ -26,10 +26,10 @@ export const outbox = new Outbox({
 });
 
 export const editor = new Editor($("canvas"), {
-  marks: () => layer()?.boxes.filter(mark => state.mode !== "labels" || classOf(mark.label)) ?? [],
+  marks: () => layer()?.boxes.filter(mark => state.mode === "labels" ? classOf(mark.label) : speaksFor(mark.label)) ?? [],
   ignored: () => state.mode === "labels" ? state.photo?.kept.filter(one => one.ignored && classOf(one.label)).map(one => one.box) ?? [] : [],
   style: ({ label, score }) => {
-    const [name, number] = state.mode === "labels" ? [classOf(label).name, label - 1] : [layer().phrases[label].text, label];
+    const [name, number] = state.mode === "labels" ? [classOf(label).name, label - 1] : [layer().phrases[label].text, entityOf(label)];
     return { colour: panels.colourOf(number), text: score ? `${name} ${percent(score)}` : name };
   },
   draw: box => {

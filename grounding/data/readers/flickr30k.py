@@ -178,12 +178,12 @@ def read_photos(source: Path, identifiers: Sequence[str]) -> list[Photo]:
     return photos
 
 
-def read_sentences(source: Path, identifiers: Sequence[str]) -> list[Caption]:
-    """These images' captions with their marked phrases, and no boxes."""
-    captions: list[Caption] = []
+def read_sentences(source: Path, identifiers: Sequence[str]) -> list[Photo]:
+    """These images' captions with their marked phrases, and no boxes or sizes."""
+    photos = []
     with _opened(source) as read:
-        for name, _ in map(_members, identifiers):
+        for identifier, (name, _) in zip(identifiers, map(_members, identifiers), strict=True):
             if (content := read(name)) is None:
                 raise GroundingError(f"{source} lacks {name}. Mend the split list or restore the file.")
-            captions += _parse_sentences(content, {}, f"{source}/{name}")
-    return captions
+            photos.append(Photo(identifier, "", 1, 1, _parse_sentences(content, {}, f"{source}/{name}")))
+    return photos

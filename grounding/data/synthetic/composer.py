@@ -33,6 +33,7 @@ class Composer(NamedTuple):
         captions: at most this many for a photo tell look-alikes apart.
         absent: this many of each photo's phrases are asked of another photo, which lacks them.
         logic: about this many for a photo negate something, are untrue, or name another one.
+        owners: at most this many for a photo name a thing by its owner, or an owner by a pronoun.
         held_out: use the wordings that training never sees.
         labelled: the phrases are the classes of a detection set, whose boxes leave nothing out.
     """
@@ -40,6 +41,7 @@ class Composer(NamedTuple):
     captions: int
     absent: int
     logic: int = 0
+    owners: int = 0
     held_out: bool = False
     labelled: bool = False
 
@@ -59,6 +61,7 @@ class Composer(NamedTuple):
             placed = [*contrasts.phrases(asked, self.absent, writer), *self._logic(photo, found, contrasts, writer)]
             for identifier, caption in placed:
                 composed[identifier].append(caption)
+            composed[photo.id] += self._owners(found, writer)
         return [
             photo._replace(captions=tuple(one._replace(number=number) for number, one in enumerate(composed[photo.id])))
             for photo in photos
@@ -82,6 +85,14 @@ class Composer(NamedTuple):
         for captions in (described, others):
             writer.chance.shuffle(captions)
         return (described[: (self.captions + 2) // 3] + others)[: self.captions]
+
+    def _owners(self, found: Sequence[_Kind], writer: Writer) -> list[Caption]:
+        """With one possible owner in the photo, the words would not be needed."""
+        if sum(len(kind.alike) for kind in found if "person" in kind.nouns or kind.traits) < 2:
+            return []
+        said = [(kind.nouns, trait) for kind in found for trait in kind.traits if trait.relation != "looks"]
+        chosen = writer.chance.sample(said, min(self.owners, len(said)))
+        return [describing.owned(writer.chance.choice(nouns), trait, writer) for nouns, trait in chosen]
 
     def _logic(self, photo: Photo, found: Sequence[_Kind], contrasts: Contrasts, writer: Writer) -> Placed:
         def some(options: Sequence, share: float) -> list:

@@ -10,11 +10,14 @@ from grounding.data.synthetic.things import Thing, area, phrase_of, share_inside
 from grounding.data.synthetic.wordings import Writer, bare, filled, noun_forms
 from grounding.structures.records import Caption, Photo, Phrase
 from grounding.text.english import (
+    HE,
     OWNING,
+    SHE,
     TAKEN_FOR_GRANTED,
     VAGUE,
     colours_in,
     head_word,
+    pronouns_for,
     singular,
     with_article,
 )
@@ -133,3 +136,23 @@ def whole_descriptions(photo: Photo, writer: Writer) -> Iterator[Caption]:
             if owner.boxes and caption.text[owner.span[1] : item.span[0]].strip() in OWNING:
                 whole = Phrase((0, 0), owner.boxes, ("whole description",))
                 yield writer.caption("[{words}]", [whole], words=caption.text[owner.span[0] : item.span[1]])
+
+
+def owned(noun: str, trait: Trait, writer: Writer) -> Caption:
+    """As in "the woman's hat", "her hat" and "she wears a hat". A pronoun is looked for by its noun."""
+    owners, items = ([pair[end] for pair in trait.owners] for end in (0, 1))
+    owner, item = phrase_of("owner", *owners, any_one=True), phrase_of("belonging", *items, any_one=True)
+    forms, draw = pronouns_for([noun, *owners[0].nouns]) or writer.chance.choice([HE, SHE]), writer.chance.random()
+    if draw >= 0.45:
+        owner = owner._replace(words=with_article(noun))
+    if draw >= 0.7:
+        verb = writer.pick(wordings.VERBS[trait.relation])
+        text, spans = filled(f"[{forms.subject.title()}] {verb} [{{item}}].", item=trait.words)
+        return Caption(0, text, (owner._replace(span=spans[0]), item._replace(span=spans[1])))
+    possessor = forms.possessive if owner.words else writer.chance.choice([f"the {noun}", with_article(noun)])
+    template = "[{possessor}] [{item}]" if owner.words else "[{possessor}]'s [{item}]"
+    caption = writer.caption(template, [owner, item], possessor=possessor, item=bare(trait.words))
+    # As in real text, the phrase of the belonging holds its owner's.
+    owner, item = caption.phrases
+    whole = item._replace(span=(owner.span[0], item.span[1]), words=None if owner.words else bare(trait.words))
+    return caption._replace(phrases=(owner, whole))

@@ -193,6 +193,12 @@ BY_GARMENT = [
     HELD_OUT,
     "[{noun}, {bare_item}]",
 ]
+# After a pronoun, by the keys of LINKS.
+VERBS = {
+    "wears": _options("wears, is wearing, is wearing, has, is dressed in, is in, also wears, has on, |, sports"),
+    "holds": _options("holds, is holding, has, carries, is carrying, is using, |, clutches"),
+    "has": _options("has, |, shows"),
+}
 ANOTHER = _options("another {noun}, another {noun}, the other {noun}, a second {noun}, {a_noun}, |, a different {noun}")
 MEETS = _options(
     "beside, next to, and, near, with, stands by, looks at, is close to, plays with, watches, works near, "

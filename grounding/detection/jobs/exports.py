@@ -12,7 +12,7 @@ from grounding.detection.classifier import one_class_each
 from grounding.detection.records import Annotation, Detection
 from grounding.detection.sets.writing import WrittenBox, WrittenPhoto
 from grounding.io.files import relative
-from grounding.prediction.answers import GroundedPhrase
+from grounding.prediction.answers import GroundedPhrase, first_mentions
 from grounding.structures.boxes import has_area, iou, stacked
 
 _SAME_OBJECT = 0.7
@@ -59,9 +59,9 @@ class Labelled(NamedTuple):
         return [phrase for question in self.questions for phrase in question.phrases]
 
     def written(self) -> WrittenPhoto:
-        """Two mentions of one object give one box."""
+        """An entity gives one annotation under its first name, as does an object that two captions name alike."""
         boxes: list[WrittenBox] = []
-        for phrase in self.phrases:
+        for phrase in (one for question in self.questions for one in first_mentions(question.phrases)):
             earlier = [one.annotation.box for one in boxes if one.annotation.label == phrase.category]
             boxes += [
                 WrittenBox(

@@ -1,4 +1,4 @@
-"""Negation and description: what a phrase does for the one before it. Both are learnt from synthetic captions."""
+"""Negation and description: what a phrase does for its parent. Both are learnt from synthetic captions."""
 
 from typing import NamedTuple
 
@@ -10,12 +10,12 @@ from grounding.model.grounder import Vectors
 from grounding.model.standardised import StandardisedLinear
 from grounding.structures.batch import Batch, Gold, Scores
 
-# A negation whose logit lies within this of 0 may have been misread.
+# Above this logit, the text plainly negates something.
 _SURE = 1.0
 
 
 class Roles(NamedTuple):
-    """[P] logits each, of a phrase and the one before it.
+    """[P] logits each, of a phrase and its parent.
 
     Attributes:
         links: that the photo shows the two together, beyond what it shows of each.
@@ -31,10 +31,10 @@ class Roles(NamedTuple):
         return {}
 
 
-def mean_fit(emissions: Tensor, transitions: Tensor, edges: Tensor) -> Tensor:
+def mean_fit(batch: Batch, emissions: Tensor, transitions: Tensor) -> Tensor:
     """[E] log of the mean of exp τ, over pairs that are drawn by ε alone."""
     places = emissions.log_softmax(1)
-    return (places[edges, :, None] + transitions + places[edges + 1, None]).flatten(1).logsumexp(1)
+    return (places[batch.edges(), :, None] + transitions + places[batch.children(), None]).flatten(1).logsumexp(1)
 
 
 class RoleHead(nn.Module):
@@ -48,22 +48,22 @@ class RoleHead(nn.Module):
 
     def forward(self, scores: Scores, batch: Batch, vectors: Vectors) -> Scores:
         states, phrases, _ = vectors
-        edges, mask = batch.edges(), batch.candidates.mask
-        describes, level, slope = self.pair(torch.cat([phrases[edges], phrases[edges + 1]], 1)).float().unbind(1)
+        edges, children, mask = batch.edges(), batch.children(), batch.candidates.mask
+        describes, level, slope = self.pair(torch.cat([phrases[edges], phrases[children]], 1)).float().unbind(1)
         links = describes.new_zeros(len(phrases))
         if (transitions := scores.transitions) is not None:
-            real = mask[edges, :, None] & mask[edges + 1, None]
+            real = mask[edges, :, None] & mask[children, None]
             best = transitions.masked_fill(~real, -torch.inf).flatten(1).amax(1)
             # How far the likely boxes fall short of the best fit that any pair has.
-            shortfall = mean_fit(scores.emissions, transitions, edges) - best
-            links = links.index_copy(0, edges + 1, level + slope * shortfall)
-        describes = describes.new_full((len(phrases),), -torch.inf).index_copy(0, edges + 1, describes)
+            shortfall = mean_fit(batch, scores.emissions, transitions) - best
+            links = links.index_copy(0, children, level + slope * shortfall)
+        describes = describes.new_full((len(phrases),), -torch.inf).index_copy(0, children, describes)
         return scores.with_extra("roles", Roles(links, describes, self._denied(states, batch)))
 
     def _denied(self, states: Tensor, batch: Batch) -> Tensor:
         """A phrase answers for the pieces from the previous one's end to its own.
 
-        The first answers for all the rest. So its logit tells of a negation that no edge of the chain can carry.
+        One with no parent answers for all the rest. So its logit tells of a negation that no edge can carry.
         """
         pieces, ends = torch.arange(len(states), device=states.device), batch.text.spans[:, 1]
         captions, follows = torch.repeat_interleave(batch.text.counts), batch.follows()
@@ -80,11 +80,8 @@ def role_loss(batch: Batch, roles: Roles, describes: Tensor, denied: Tensor) -> 
 
 
 def decided_roles(batch: Batch, scores: Scores) -> tuple[Tensor, Tensor, Tensor]:
-    """[P] each: whether a phrase describes the one before it, is negated, and has a negation that is in doubt."""
-    roles, later = scores.extras["roles"], batch.follows()
-    denied = (roles.denied > 0) & later
-    # A negation binds to its two neighbours only, so one that is not the last of just two phrases may bind wrongly.
-    is_plain = (batch.positions() == 1) & (torch.bincount(batch.captions)[batch.captions] == 2)
-    is_plain &= scores.transitions is not None
-    in_doubt = (roles.denied > -_SURE * later) & ~(is_plain & (roles.denied > _SURE))
-    return batch.parts | denied | (roles.describes > 0), denied, in_doubt
+    """[P] each: whether a phrase describes its parent, is negated, and stands alone with a negation that is lost."""
+    roles = scores.extras["roles"]
+    denied = (roles.denied > 0) & batch.follows()
+    is_lost = (roles.denied > _SURE) & (torch.bincount(batch.captions)[batch.captions] == 1)
+    return batch.parts | denied | (roles.describes > 0), denied, is_lost | (denied & (scores.transitions is None))

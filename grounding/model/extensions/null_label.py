@@ -1,7 +1,7 @@
 """Absence inside the CRF. Each phrase has one more label, the last: the null label, for "not in the photo".
 
 A phrase is present with one less the marginal of that label. "Without a hat" conditions on it, and a description holds
-with the joint probability of its parts. All three are exact inference in one chain.
+with the joint probability of its parts. All three are exact inference in one CRF.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from grounding.model.chains import Chains
+from grounding.crf import TreeCRF
+from grounding.model.chains import Chains, as_trees
 from grounding.model.extensions.negation import decided_roles, mean_fit, role_loss
 from grounding.model.extensions.presence import presence_head, presence_logits, presence_loss
 from grounding.model.pins import ABSENT, FREE, Conditioned, pinned
@@ -18,6 +19,8 @@ from grounding.structures.batch import Batch, LabelledBatch, Scores
 
 # The log odds, before the photo is seen, that what a caption negates is indeed not there.
 _NEGATION_IS_TRUE = 1.5
+# The same for "there are no dogs", which speaks of the whole photo.
+_ABSENCE_IS_TRUE = 3.0
 
 
 def with_null_label(batch: Batch, scores: Scores, presence: Tensor, denied: Tensor) -> Scores:
@@ -30,15 +33,15 @@ def with_null_label(batch: Batch, scores: Scores, presence: Tensor, denied: Tens
     emissions = torch.cat([scores.emissions.log_softmax(1) + somewhere, null], 1)
     if scores.transitions is None:
         return Scores(emissions)
-    edges = batch.edges()
-    links = scores.extras["roles"].links[edges + 1] if "roles" in scores.extras else 0
-    level = mean_fit(scores.emissions, scores.transitions, edges) - links
+    children = batch.children()
+    links = scores.extras["roles"].links[children] if "roles" in scores.extras else 0
+    level = mean_fit(batch, scores.emissions, scores.transitions) - links
     transitions = functional.pad(scores.transitions - level[:, None, None], (0, 1, 0, 1))
 
     # A negation's edge is made p(next | previous). Given null, each previous box then pays for what it does have.
-    negations = denied[edges + 1].nonzero()[:, 0]
+    negations = denied[children].nonzero()[:, 0]
     pairs = transitions[negations]
-    pairs = pairs - (pairs + emissions[edges[negations] + 1, None]).logsumexp(2, keepdim=True)
+    pairs = pairs - (pairs + emissions[children[negations], None]).logsumexp(2, keepdim=True)
     untrue = functional.pad(torch.full_like(pairs[:, :-1, :-1], _NEGATION_IS_TRUE), (0, 1, 0, 1))
     return Scores(emissions, transitions.index_copy(0, negations, pairs - untrue))
 
@@ -52,24 +55,19 @@ def given(batch: Batch, scores: Scores, whole: Scores, gone: Tensor) -> Scores:
     """The network's `scores`, given which phrases are null in the `whole` chain. Those then move no other."""
     if scores.transitions is None or whole.transitions is None:
         return scores
-    edges = batch.edges()
-    transitions = scores.transitions.where(~gone[edges + 1, None, None], whole.transitions[:, :-1, -1:])
-    return scores._replace(transitions=transitions.masked_fill(gone[edges, None, None], 0))
+    transitions = scores.transitions.where(~gone[batch.children(), None, None], whole.transitions[:, :-1, -1:])
+    return scores._replace(transitions=transitions.masked_fill(gone[batch.edges(), None, None], 0))
 
 
 def less_the_gone(batch: Batch, scores: Scores, gone: Tensor) -> Scores:
     """The scores of `given`, as a chain of the other phrases alone, with the same distribution over their boxes."""
-    rows, edges = (~gone).nonzero()[:, 0], batch.edges()
+    rows, edges, children = (~gone).nonzero()[:, 0], batch.edges(), batch.children()
     emissions, transitions = scores.emissions, scores.transitions
     if transitions is not None:
-        emissions = emissions.index_add(0, edges, transitions[:, :, 0] * gone[edges + 1, None])
-        starts = rows[:-1][batch.captions[rows[:-1]] == batch.captions[rows[1:]]]
-        transitions = transitions[torch.searchsorted(edges, starts)] * ~gone[starts + 1, None, None]
-    extras = {
-        name: extra._make(None if part is None else part[rows] for part in extra)
-        for name, extra in scores.extras.items()
-    }
-    return Scores(emissions[rows], transitions, None if scores.offsets is None else scores.offsets[rows], extras)
+        emissions = emissions.index_add(0, edges, transitions[:, :, 0] * gone[children, None])
+        kept = torch.searchsorted(children, rows[batch.select(rows).children()])
+        transitions = transitions[kept] * ~gone[edges[kept], None, None]
+    return scores._replace(emissions=emissions).of(rows)._replace(transitions=transitions)
 
 
 def null_label_loss(batch: Batch, whole: Scores, gone: Tensor) -> Tensor:
@@ -79,19 +77,17 @@ def null_label_loss(batch: Batch, whole: Scores, gone: Tensor) -> Tensor:
     return (free - bound) / len(gone)
 
 
-def holds(chains: Chains, describes: Tensor, denied: Tensor) -> Tensor:
+def holds(crf: TreeCRF, describes: Tensor, denied: Tensor) -> Tensor:
     """[P] probability that a phrase is somewhere, and that each phrase that goes on to describe it is as it says."""
-    marginals = chains.crf.marginals()
-    as_said, describes = chains.pad(allowed(denied, marginals.shape[2])), chains.pad(describes)
-    # For each label of a phrase, the probability that the descriptions after it hold.
+    marginals, steps = crf.marginals(), crf.conditionals()
+    as_said = allowed(denied, marginals.shape[1])
+    # For each label of a phrase, the probability that the descriptions below it hold.
     rest = torch.ones_like(marginals)
-    if describes.any():
-        steps = chains.crf.pair_marginals() / marginals[:, :-1, :, None].clamp_min(1e-30)
-        for place in reversed(range(1, marginals.shape[1])):
-            onwards = (steps[:, place - 1] * (as_said[:, place] * rest[:, place])[:, None]).sum(2)
-            rest[:, place - 1] = onwards.where(describes[:, place, None], 1)
-    somewhere = chains.pack(marginals * rest)[:, :-1].sum(1)
-    return (somewhere / chains.pack(marginals).sum(1)).clamp(0, 1)
+    for level in reversed(crf.levels):
+        for edge in level[describes[crf.children[level]]]:
+            child = crf.children[edge]
+            rest[crf.parents[edge]] *= (steps[edge] * as_said[child] * rest[child]).sum(1)
+    return ((marginals * rest)[:, :-1].sum(1) / marginals.sum(1)).clamp(0, 1)
 
 
 def conditioned(network: object, batch: Batch, scores: Scores, pins: Tensor | None, absent_below: float) -> Conditioned:
@@ -100,6 +96,8 @@ def conditioned(network: object, batch: Batch, scores: Scores, pins: Tensor | No
     describes, denied, in_doubt = (
         decided_roles(batch, scores) if "roles" in scores.extras else (batch.parts, nothing, nothing)
     )
+    if batch.coreference and (said_absent := batch.coreference.said_absent).any():
+        presence, in_doubt = presence - _ABSENCE_IS_TRUE * said_absent, in_doubt & ~said_absent
     if pins is None:
         whole = with_null_label(batch, scores, presence, denied)
     else:
@@ -108,9 +106,9 @@ def conditioned(network: object, batch: Batch, scores: Scores, pins: Tensor | No
         whole = with_null_label(batch, pinned(scores, pins.where(lacked, FREE)), presence, denied)
         whole = pinned(whole, pins.masked_fill(pins == ABSENT, null).masked_fill(lacked, FREE))
         scores = pinned(scores, pins)
-    chains = Chains(batch, whole)
-    present = holds(chains, describes, denied).masked_fill(nothing if pins is None else pins >= 0, 1)
-    places = chains.pack(chains.crf.marginals())[:, :-1]
+    crf = as_trees(batch, whole)
+    present = holds(crf, describes, denied).masked_fill(nothing if pins is None else pins >= 0, 1)
+    places = crf.marginals()[:, :-1]
     somewhere = places.sum(1)
     gone = (somewhere < absent_below) | (somewhere == 0) | denied
     scores = given(batch, scores, whole, gone)

@@ -1,0 +1,117 @@
+"""Measure the shipped model, and print the README's table. A part that is done is kept in OUTPUT, and not run again."""
+
+import argparse
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from tabulate import tabulate
+
+from benchmarks import classes
+from benchmarks.questions import asking, crowded, logic, paragraphs
+from benchmarks.questions.asking import Scores
+from benchmarks.subsets import LISTS, coco_subset, flickr_photos, labelled_photos, opened
+from grounding import Detector, Predictor
+from grounding.cli.console import console
+from grounding.errors import GroundingError
+from grounding.io.files import digest, read_json, user_path
+from grounding.io.own_files import write_own
+from grounding.io.weight_files import SHIPPED
+from grounding.runs.checkpoint import checkpoint_path, load_checkpoint
+from grounding.runs.configuration import compose_settings
+from grounding.runs.settings import default_cache
+from grounding.training.evaluating import evaluate
+
+_SETS = ("aquarium", "bccd", "chess")
+# The README's rows: what is scored on, the score, and the part and the tasks that give it.
+HEADLINES = [
+    ("292 Flickr30k test images", "Merged-box and any-box Recall@1", "entities", ["merged", "any"]),
+    (
+        "120 crowded Flickr30k photos, also used for tuning",
+        "Merged-box Recall@1 of five captions, each alone and as one paragraph",
+        "paragraphs",
+        ["five captions" + paragraphs.BASELINE, "five captions"],
+    ),
+    (
+        "83 photos of COCO's val split, also used for tuning",
+        'Right box for "the person with a tie", "without a tie" and "second from the left"',
+        "logic",
+        ["with", "without", "order"],
+    ),
+    ("250 photos of COCO's val split, also used for tuning", "AP, calibrated on 326 training photos", "coco", ["AP"]),
+    ("50 val photos of blood cells", "AP before and after learning from 100", "bccd", ["AP", "AP after learning"]),
+    ("30 val photos of chess pieces", "The same, from 50", "chess", ["AP", "AP after learning"]),
+]
+
+
+def _entities(checkpoint: str, root: Path, output: Path) -> Scores:
+    folders = (f"data.root='{root}'", f"data.splits='{LISTS / 'large'}'")
+    settings = compose_settings("data=flickr30k", *folders, f"init='{checkpoint}'")
+    results = evaluate(load_checkpoint(checkpoint_path(checkpoint)), settings, "test", output)["test"]
+    return {name: (100 * results[name]["recall@1"]["all"], results["phrases"]) for name in ("merged", "any")}
+
+
+def _parts(arguments: argparse.Namespace, folder: Path) -> Iterator[tuple[str, Callable[[], Scores]]]:
+    """Those whose data is given. Listing them checks that every photo is there."""
+    predictor = Predictor(arguments.checkpoint, cache_dir=default_cache())
+    detector = Detector(arguments.checkpoint, cache_dir=default_cache())
+    roots = {name: root for name in _SETS if (root := getattr(arguments, name))}
+    if arguments.root:
+        flickr_photos(arguments.root, LISTS / "large/test.txt")
+        photos = flickr_photos(arguments.root, LISTS / "crowded/val.txt")
+        yield "entities", partial(_entities, arguments.checkpoint, arguments.root, folder / "entities")
+        yield "crowded", lambda: asking.score(predictor, crowded.questions(photos))
+        yield "paragraphs", partial(paragraphs.score, predictor, photos)
+    if arguments.coco:
+        roots["coco"] = coco_subset(arguments.coco, arguments.output / "coco", "val", "val")
+        subset = opened(coco_subset(arguments.coco, arguments.output / "logic", "val", "logic"))
+        people = labelled_photos(subset, LISTS / "coco/logic.txt")
+        yield "logic", lambda: asking.score(predictor, logic.questions(people))
+    for name, data in ((name, opened(root)) for name, root in roots.items()):
+        val = labelled_photos(data, LISTS / name / "val.txt")
+        train = [] if name == "coco" else labelled_photos(data, LISTS / name / "train.txt")
+        yield name, partial(classes.ours, detector, train, val, list(data.classes))
+        yield f"plain-{name}", partial(classes.plain, val, list(data.classes))
+
+
+def headlines(measured: dict[str, Scores]) -> str:
+    rows = [
+        (photos, score, ", ".join(f"{measured[part][task][0]:.1f}" for task in tasks))
+        for photos, score, part, tasks in HEADLINES
+        if part in measured
+    ]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [("On", "Score", "Percent"), ("---",) * 3, *rows])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=user_path)
+    parser.add_argument("--root", type=user_path, help="Flickr30k Entities")
+    parser.add_argument("--coco", type=user_path, help="COCO 2017, with annotations/ and val2017/")
+    for name in _SETS:
+        parser.add_argument(f"--{name}", type=user_path, help="that set, as data/README.md describes it")
+    parser.add_argument("--checkpoint", default="shipped")
+    parser.add_argument("--only", nargs="+", metavar="PART", help="such as paragraphs, or plain-coco (default: all)")
+    arguments = parser.parse_args()
+    with console():
+        files = [checkpoint_path(arguments.checkpoint), *sorted(SHIPPED.glob("c*.safetensors"))]
+        load_checkpoint(files[0])
+        folder = arguments.output / digest([digest(one.read_bytes()) for one in files])[:12]
+        parts, measured = dict(_parts(arguments, folder)), dict[str, Scores]()
+        if not parts:
+            raise GroundingError("Give at least one data set, such as --root or --coco.")
+        if unknown := set(arguments.only or ()) - parts.keys():
+            raise GroundingError(f"{min(unknown)} is not among the parts whose data is given: {', '.join(parts)}.")
+        for name in arguments.only or parts:
+            # The plain detector's figures depend on none of our weights.
+            if not (file := (arguments.output if name.startswith("plain-") else folder) / f"{name}.json").exists():
+                write_own(file, json.dumps(parts[name]()), "figures")
+            measured[name] = read_json(file)
+            rows = [(task, *figures) for task, figures in measured[name].items()]
+            print(tabulate(rows, (name, "Percent", "Of"), "github", floatfmt=".1f"), end="\n\n", flush=True)
+        print(headlines(measured))
+
+
+if __name__ == "__main__":
+    main()

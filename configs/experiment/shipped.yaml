@@ -1,0 +1,13 @@
+# @package _global_
+# The shipped model. It needs data.root and mix.coco.root; data.splits=null trains it on the official splits.
+# python -m benchmarks.rebuild runs it with the chunker, several seeds and the listed COCO photos.
+defaults:
+  - best
+  - override /data: flickr30k
+  - override /mix: coco
+
+data:
+  splits: data/subsets/large
+
+regions:
+  int8: true

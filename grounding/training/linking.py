@@ -1,0 +1,153 @@
+"""What the linker is taught, its loss and its scores."""
+
+import random
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from tqdm import trange
+
+from grounding.data.dependencies import parents_of
+from grounding.data.mentions import with_mentions
+from grounding.structures.records import NO_PARENT, Caption, Phrase
+from grounding.text.chunker import Words
+from grounding.text.english import head_word, words_of
+from grounding.text.linker import NOT_A_THING, PRONOUN, SAID_ABSENT, THING, Linker, Links, Mentions
+from grounding.text.linking import is_dropped
+
+_TEXTS_A_STEP = 16
+_LEARNING_RATE = 2e-3
+_WEIGHT_DECAY = 0.1
+_UNKNOWN = -1
+
+
+class Sentence(NamedTuple):
+    """`labels` is [M, 4]: each phrase's kind, its entity, how far back its parent is, and whether it is "another"."""
+
+    mentions: Mentions
+    labels: Tensor
+
+
+def _kind(phrase: Phrase, words: str) -> int:
+    if phrase.is_pronoun or phrase.said_absent:
+        return PRONOUN if phrase.is_pronoun else SAID_ABSENT
+    # Entities has no box for these, though a photo shows the ground, and the grounder reads "with no shirt" itself.
+    is_unboxed_thing = head_word(words) in ("ground", "another") or words_of(words)[:1] == ["no"]
+    return THING if phrase.boxes or is_unboxed_thing else NOT_A_THING
+
+
+def labelled(
+    text: Sequence[tuple[Caption, Words]], form: Literal["captions", "paragraph", "request"]
+) -> list[Sentence]:
+    """The sentences that have any phrase. In a request, every phrase is a thing, and nothing else is known."""
+    entities, sentences = dict[object, int](), []
+    for caption, words in (pair for pair in text if pair[0].phrases):
+        caption = with_mentions(caption) if form == "captions" else caption
+        phrases, texts = caption.phrases, list(map(caption.words_of, caption.phrases))
+        kinds = [THING] * len(phrases) if form == "request" else list(map(_kind, phrases, texts))
+        kept = [row for row, kind in enumerate(kinds) if kind in (THING, PRONOUN)]
+        parents = parents_of([phrases[row] for row in kept], [texts[row] for row in kept])
+        steps = {row: row - kept[parent] for row, parent in zip(kept, parents, strict=True) if parent != NO_PARENT}
+        labels = [
+            [
+                kinds[row],
+                entities.setdefault(phrase.boxes, len(entities)) if phrase.boxes else _UNKNOWN,
+                steps.get(row, _UNKNOWN),
+                words_of(texts[row])[:1] == ["another"],
+            ]
+            for row, phrase in enumerate(phrases)
+        ]
+        mentions = Mentions.of(caption.text, words, [phrase.span for phrase in phrases])
+        sentences.append(Sentence(mentions, torch.tensor(labels)))
+    return sentences
+
+
+class _Task(NamedTuple):
+    scores: Tensor
+    answers: Tensor
+
+
+def _tasks(links: Links, labels: Tensor) -> dict[str, _Task]:
+    kinds, entities, steps, is_another = labels.unbind(1)
+    earlier, later = links.earlier, links.later
+    known = (entities[earlier] != _UNKNOWN) & (entities[later] != _UNKNOWN)
+    # In another caption of the photo, "another man" may be this one's man. In one text, he never is.
+    same = known & (entities[earlier] == entities[later]) & (is_another[later] == 0)
+    nouns = known & (kinds[earlier] == THING) & (kinds[later] == THING)
+    usable = (kinds[earlier] == THING) | (kinds[earlier] == PRONOUN)
+
+    def choices(scores: Tensor, allowed: Tensor) -> Tensor:
+        return links.by_distance(scores.masked_fill(~allowed, -torch.inf))
+
+    # A pronoun is taught its entity's latest mention, or the last column if there is none.
+    fits = functional.pad(links.by_distance(same.float()) > 0, (0, 1), value=True)
+    pronouns, dependants = (kinds == PRONOUN) & (entities != _UNKNOWN), steps != _UNKNOWN
+    antecedents = functional.pad(choices(links.antecedents, usable | same), (0, 1))
+    parents = choices(links.parents, usable & (links.sentences[earlier] == links.sentences[later]))
+    return {
+        "kind": _Task(links.kinds, kinds),
+        "antecedent": _Task(antecedents[pronouns], fits[pronouns].float().argmax(1)),
+        "parent": _Task(parents[dependants], steps[dependants] - 1),
+        "coreference": _Task(links.coreference[nouns], same[nouns]),
+    }
+
+
+def _read(linker: Linker, texts: Sequence[Sequence[Sentence]]) -> dict[str, _Task]:
+    links = linker([[one.mentions for one in text] for text in texts])
+    return _tasks(links, torch.cat([one.labels for text in texts for one in text]))
+
+
+def _loss(tasks: dict[str, _Task]) -> Tensor:
+    scores, answers = tasks.pop("coreference")
+    total = functional.binary_cross_entropy_with_logits(scores, answers.float(), reduction="sum")
+    total = total + sum(functional.cross_entropy(*task, reduction="sum") for task in tasks.values())
+    return total / len(tasks["kind"].answers)
+
+
+def fit_linker(
+    photos: Sequence[list[Sentence]],
+    paragraphs: Sequence[list[Sentence]],
+    requests: Sequence[list[Sentence]],
+    epochs: int,
+) -> Linker:
+    """A photo's captions are read as one text, in a new order each time."""
+    chance = random.Random(0)
+    torch.manual_seed(0)
+    linker = Linker(photos[0][0].mentions.features.shape[1])
+    texts = [text for text in [*photos, *paragraphs, *paragraphs] if text]
+    steps = range(0, len(texts), _TEXTS_A_STEP)
+    optimizer = torch.optim.AdamW(linker.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, epochs * len(steps))
+    for _ in trange(epochs, desc="Training the linker", unit="epoch"):
+        for own in (texts, *photos):
+            chance.shuffle(own)
+        for start in steps:
+            some = [text for text in chance.sample(requests, min(_TEXTS_A_STEP // 2, len(requests))) if text]
+            optimizer.zero_grad()
+            _loss(_read(linker, [*texts[start : start + _TEXTS_A_STEP], *some])).backward()
+            optimizer.step()
+            schedule.step()
+    return linker.eval()
+
+
+@torch.no_grad()
+def link_scores(linker: Linker, texts: Sequence[list[Sentence]]) -> dict[str, float]:
+    each = [_read(linker, [text]) for text in texts if text]
+
+    def joined(name: str) -> tuple[Tensor, Tensor]:
+        scores, answers = zip(*(tasks[name] for tasks in each), strict=True)
+        is_choice = name in ("antecedent", "parent")
+        return torch.cat([one.argmax(1) if is_choice else one for one in scores]), torch.cat(answers)
+
+    (logits, kinds), (odds, same) = joined("kind"), joined("coreference")
+    shares = {
+        "things kept": ~is_dropped(logits)[kinds == THING],
+        "others dropped": is_dropped(logits)[kinds == NOT_A_THING],
+        "parents": torch.eq(*joined("parent")),
+        "antecedents": torch.eq(*joined("antecedent")),
+        "coreference precision": same[odds > 0],
+        "coreference recall": odds[same] > 0,
+    }
+    return {name: float(hits.float().mean()) for name, hits in shares.items() if len(hits)}
