@@ -12,9 +12,9 @@ from grounding import Detector
 from grounding.detection.average_precision import Scored, mistakes
 from grounding.detection.records import AnnotatedPhoto, Detection
 from grounding.io.images import read_image
-from grounding.runs.settings import Regions
 
 Photos = Sequence[tuple[Path, AnnotatedPhoto]]
+_DETECTOR = "google/owlvit-base-patch32"
 _MOST_BOXES = 300
 
 
@@ -27,8 +27,8 @@ def plain(val: Photos, classes: Sequence[str]) -> Scores:
     """What a user could write with transformers alone: "a photo of a ...", and NMS at 0.5 within each class."""
     from transformers import OwlViTForObjectDetection, OwlViTProcessor
 
-    model = OwlViTForObjectDetection.from_pretrained(Regions().model)
-    processor = OwlViTProcessor.from_pretrained(Regions().model)
+    model = OwlViTForObjectDetection.from_pretrained(_DETECTOR)
+    processor = OwlViTProcessor.from_pretrained(_DETECTOR)
     prompts = [f"a photo of a {name.replace('-', ' ').replace('_', ' ')}" for name in classes]
     queries = model.owlvit.text_projection(model.owlvit.text_model(**processor(text=prompts, return_tensors="pt"))[1])
     found = []

@@ -1,16 +1,22 @@
 """That the benchmark compares what it should. Nothing here is timed."""
 
+import shutil
+
 import pytest
 import torch
 
-from benchmarks import baselines, scale, soft_labels
+from benchmarks import baselines, figures, rebuild, scale, soft_labels
 from benchmarks.page import gestures
+from benchmarks.questions.asking import Asked, Question, score
+from grounding import GroundingError
 from grounding.annotator.documents import Mark
 from grounding.crf import ChainCRF, soft_label_loss
 from grounding.data.scenes import write_scenes
 from grounding.regions.owl import Owl
+from grounding.runs.checkpoint import SHIPPED_GROUNDER, load_checkpoint
+from grounding.runs.configuration import compose_settings
 from grounding.runs.folder import RunFolder
-from tests.support import command, own_data, read_json
+from tests.support import REPOSITORY, command, own_data, read_json
 
 
 @pytest.mark.parametrize("lengths", [None, torch.tensor([4, 1, 2])])
@@ -23,7 +29,7 @@ def test_the_baseline_computes_what_the_crf_does(lengths):
 
 def test_the_random_cache_trains_with_nothing_left_to_extract(tmp_path, monkeypatch):
     root = write_scenes(tmp_path, {"train": 1, "val": 1, "test": 1})
-    real = own_data(tmp_path / "cache", "flickr30k", root, "test=false")
+    real = own_data(tmp_path / "cache", "flickr30k", root, "test=false", "compose.absent=1")
     command("train", *real, f"output_dir={tmp_path}/real")
     random = scale.fill(RunFolder(tmp_path / "real").read_settings(), tmp_path / "random")
     monkeypatch.delattr(Owl, "network")
@@ -54,3 +60,41 @@ def test_the_study_scores_val_and_test_together(tiny, tmp_path, monkeypatch):
     row = next(line for line in (tmp_path / "table.md").read_text(encoding="utf-8").splitlines() if "tokens" in line)
     assert float(row.split("|")[-2]) == pytest.approx(100 * hits / sum(one["phrases"] for one in splits), abs=0.06)
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_questions_are_judged_in_the_frame_of_the_file(small, scene):
+    (phrase,) = small.predict(scene, "[a circle]")
+    doubled = tuple(2 * side for side in phrase.box)
+    questions = [Question("right", "[a circle]", doubled), Question("wrong", "[a circle]", (0, 0, 1, 1))]
+    questions += [Question("absent", "[a circle]", False), Question("pin", "[a circle]", (2, 2, 9, 9), 0, (2, 2, 9, 9))]
+    scores = score(small, [Asked(scene, (320, 320), questions)])
+    assert scores == {"right": (100, 1), "wrong": (0, 1), "absent": (0, 1), "pin": (100, 1)}
+
+
+def test_the_rebuild_names_what_is_missing_before_any_slow_work(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr(rebuild, "_run", None)
+    monkeypatch.setattr(rebuild, "_TEXT", scenes / "train.txt")
+    root = shutil.copytree(scenes, tmp_path / "data")
+    (tmp_path / "annotations").mkdir()
+    (tmp_path / "annotations/instances_train2017.json").write_text('{"images": [], "annotations": []}')
+    for spoil, message in (
+        (None, "lacks 326 of the photos of .*coco/train.txt: 000000000009.jpg"),
+        ("test.txt", "test.txt does not exist"),
+        ("flickr30k-images/val-3.jpg", "val-3.jpg"),
+    ):
+        if spoil:
+            (root / spoil).unlink()
+        with pytest.raises(GroundingError, match=message):
+            rebuild.rebuild(tmp_path / "out", root, tmp_path, root, 1, 1, [])
+
+
+def test_the_shipped_weights_have_the_settings_of_their_experiment():
+    wanted = compose_settings("experiment=shipped", "data.root=.", "mix.coco.root=.").flat()
+    given = load_checkpoint(SHIPPED_GROUNDER).card.settings.flat()
+    differing = {key for key in wanted if wanted[key] != given[key] and not key.startswith("logger.")}
+    assert differing - {"seed", "trainer.enable_progress_bar"} == {"data.root", "data.splits", "mix.coco.root"}
+
+
+def test_the_readme_has_the_rows_that_the_command_prints():
+    readme = (REPOSITORY / "README.md").read_text(encoding="utf-8")
+    assert all(f"| {photos} | {what} |" in readme for photos, what, _, _ in figures.HEADLINES)

@@ -15,8 +15,8 @@ from grounding.regions.store import Regions, RegionStore
 from grounding.runs.checkpoint import ModelCard
 from grounding.runs.configuration import compose_settings
 from grounding.structures.batch import InputSizes
-from grounding.text.chunker import Chunker, encode_words
-from grounding.text.encoder import TextEncoder
+from grounding.text.chunker_file import ChunkerFile
+from grounding.text.finder import PhraseFinder
 from tests.prediction.paint import painted
 from tests.support import REPOSITORY, command, read_json, refusal
 
@@ -47,9 +47,10 @@ def test_a_checkpoint_predicts_and_a_chunker_chunks(stored):
         Predictor("run/checkpoints/last.ckpt").predict("data/flickr30k-images/val-0.jpg", "[a circle]")[0].text
         == "a circle"
     )
-    chunker = Chunker.load(stored / "chunker.safetensors")
-    words = encode_words(["a red circle above a blue square"], TextEncoder(chunker.encoder_name))
-    assert chunker.find(words) == [[(0, 12), (19, 32)]]
+    find, text = PhraseFinder(stored / "chunker.safetensors"), "a red circle above a blue square"
+    assert find([text]) == [[(0, 12), (19, 32)]]
+    if ChunkerFile.load(find.file).linker:
+        assert find.things("The image shows a red circle.", [(0, 9), (16, 28)]) == [(16, 28)]
 
 
 def test_a_run_folder_is_compared_reported_and_resumed(stored):

@@ -89,10 +89,9 @@ def train_chunker(
             lone,
             recipe.epochs,
         )
-        unseen = encoded(_paragraphs(val, True), encoder, cache_dir)
-        for name, form, texts in (("captions", "captions", checked), ("synthetic paragraphs", "paragraph", unseen)):
-            found = link_scores(linker, [labelled(one, form) for one in texts])
-            scores |= {f"{name}: {what}": value for what, value in found.items()}
+        unseen = [labelled(one, "paragraph") for one in encoded(_paragraphs(val, True), encoder, cache_dir)]
+        for name, texts in (("captions", [labelled(one, "captions") for one in checked]), ("paragraphs", unseen)):
+            scores |= {f"{name}: {what}": value for what, value in link_scores(linker, texts).items()}
     return ChunkerFile(encoder.name, encoder.revision, chunker, linker), scores
 
 

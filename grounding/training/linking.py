@@ -121,8 +121,9 @@ def fit_linker(
     optimizer = torch.optim.AdamW(linker.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, epochs * len(steps))
     for _ in trange(epochs, desc="Training the linker", unit="epoch"):
-        for own in (texts, *photos):
-            chance.shuffle(own)
+        chance.shuffle(texts)
+        for captions in photos:
+            chance.shuffle(captions)
         for start in steps:
             some = [text for text in chance.sample(requests, min(_TEXTS_A_STEP // 2, len(requests))) if text]
             optimizer.zero_grad()

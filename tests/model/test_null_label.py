@@ -6,7 +6,7 @@ import math
 import pytest
 import torch
 
-from grounding.model.chains import Chains
+from grounding.model.chains import as_trees
 from grounding.model.decoding import answer
 from grounding.model.extensions.counting import counts_beyond, pick_loss
 from grounding.model.extensions.negation import Roles
@@ -57,13 +57,14 @@ def with_roles(scores, **given):
     return scores.with_extra("roles", Roles(**{"links": torch.zeros(len(scores.emissions)), **logits, **given}))
 
 
-def paths(scores):
-    """The probability of each path."""
+def paths(batch, scores):
+    """The probability of each labelling."""
     count, labels = scores.emissions.shape
+    edges = [(parent, child) for child, parent in enumerate(batch.parents().tolist()) if parent >= 0]
     weights = {
         path: math.exp(
             sum(scores.emissions[row, label] for row, label in enumerate(path))
-            + sum(scores.transitions[edge, *pair] for edge, pair in enumerate(itertools.pairwise(path)))
+            + sum(scores.transitions[edge, path[parent], path[child]] for edge, (parent, child) in enumerate(edges))
         )
         for path in itertools.product(range(labels), repeat=count)
     }
@@ -73,32 +74,36 @@ def paths(scores):
 def drawn(seed):
     torch.manual_seed(seed)
     batch, scores = batch_of(4), with_roles(Scores(torch.randn(4, 3), 2 * torch.randn(3, 3, 3)), links=torch.randn(4))
+    if seed % 2:
+        batch = batch._replace(tree=torch.tensor([-1, *(int(torch.randint(row, ())) for row in (1, 2, 3))]))
     denied = (torch.rand(4) < 0.4) & batch.follows()
     return batch, scores, denied, with_null_label(batch, scores, torch.randn(4), denied)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_description_holds_with_the_joint_probability_of_its_parts(seed):
     batch, _, denied, whole = drawn(seed)
-    describes, chances = ((torch.rand(4) < 0.5) & batch.follows()) | denied, paths(whole)
+    describes, chances = ((torch.rand(4) < 0.5) & batch.follows()) | denied, paths(batch, whole)
 
     def as_said(path, row):
-        later = itertools.takewhile(lambda other: describes[other], range(row + 1, 4))
-        return path[row] != 3 and all((path[other] == 3) == denied[other] for other in later)
+        later = [other for other in range(4) if batch.parents()[other] == row and describes[other]]
+        return all((path[other] == 3) == denied[other] and as_said(path, other) for other in later)
 
-    wanted = [sum(chance for path, chance in chances.items() if as_said(path, row)) for row in range(4)]
-    assert holds(Chains(batch, whole), describes, denied).tolist() == pytest.approx(wanted, abs=1e-5)
+    wanted = [sum(p for path, p in chances.items() if path[row] != 3 and as_said(path, row)) for row in range(4)]
+    assert holds(as_trees(batch, whole), describes, denied).tolist() == pytest.approx(wanted, abs=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(12))
 def test_which_are_null_and_where_the_rest_are_make_up_the_whole_chain(seed):
     batch, scores, denied, whole = drawn(seed)
     gone = (torch.rand(4) < 0.4) | denied
     gone[seed % 4 if not denied[seed % 4] else 0] = False
-    fitting = {path: chance for path, chance in paths(whole).items() if [one == 3 for one in path] == gone.tolist()}
+    fitting = {
+        path: chance for path, chance in paths(batch, whole).items() if [one == 3 for one in path] == gone.tolist()
+    }
     total = sum(fitting.values())
     assert 4 * null_label_loss(batch, whole, gone).item() == pytest.approx(-math.log(total), abs=1e-4)
-    rest = paths(less_the_gone(batch, given(batch, scores, whole, gone), gone))
+    rest = paths(batch.select((~gone).nonzero()[:, 0]), less_the_gone(batch, given(batch, scores, whole, gone), gone))
     assert list(rest.values()) == pytest.approx([chance / total for chance in fitting.values()], abs=1e-5)
 
 
@@ -152,9 +157,10 @@ def test_a_negation_fails_where_everybody_has_one():
     assert answered(everybody, [9.0, 4.0])[0].present < 0.1
 
 
-@pytest.mark.parametrize(("logits", "doubts"), [((-9, 9), 0), ((-9, -9), 0), ((-9, 0.3), 1), ((9, -9), 1)])
-def test_a_negation_that_is_unsure_or_that_no_edge_carries_is_in_doubt(logits, doubts):
-    rankings = answered(with_roles(HAT, describes=[-9, 9], denied=logits), [9.0, 4.0])
+@pytest.mark.parametrize(("logits", "doubts"), [((-9, 9), 0), ((9, -9), 0), ((-9,), 0), ((9,), 1)])
+def test_only_the_negation_of_a_phrase_that_stands_alone_is_in_doubt(logits, doubts):
+    scores = Scores(HAT.emissions[: len(logits)], HAT.transitions[: len(logits) - 1])
+    rankings = answered(with_roles(scores, denied=logits), [9.0, 4.0][: len(logits)])
     assert sum(one.doubtful_negation for one in rankings) == doubts
 
 

@@ -38,7 +38,16 @@ def test_the_parts_of_a_marked_caption(find_phrases, typed, phrases, given):
 @pytest.fixture(scope="module")
 def checkpoint(tiny, tmp_path_factory):
     folder = tmp_path_factory.mktemp("reasoner")
-    command("train", *tiny, "model.reasons=true", "compose.logic=5", "test=false", f"output_dir={folder}")
+    command(
+        "train",
+        *tiny,
+        "model.reasons=true",
+        "model.tree=true",
+        "compose.logic=5",
+        "compose.owners=1",
+        "test=false",
+        f"output_dir={folder}",
+    )
     return folder / "checkpoints/best.ckpt"
 
 

@@ -40,7 +40,17 @@ def test_the_command_prints_json_alone_and_draws(run, scenes, tmp_path):
     phrases = json.loads(command("predict", tmp_path / "it's (1), a=b.png", caption, *options))["phrases"]
     assert [caption[slice(*phrase["span"])] for phrase in phrases] == ["A red circle", "a blue square"]
     for phrase in phrases:
-        assert list(phrase) == ["text", "span", "box", "probability", "alternatives", "head", "present", "instances"]
+        assert list(phrase) == [
+            "text",
+            "span",
+            "box",
+            "probability",
+            "alternatives",
+            "head",
+            "present",
+            "instances",
+            "entity",
+        ]
         x1, y1, x2, y2 = phrase["box"]
         assert 0 <= x1 < x2 <= 480 and 0 <= y1 < y2 <= 240
         assert 0 < phrase["probability"] + sum(other["probability"] for other in phrase["alternatives"]) <= 1.0001
@@ -71,7 +81,7 @@ def test_a_file_of_requests_keeps_its_order_and_encodes_each_photo_once(run, sce
         ("[a man", "unmatched"),
         ("[a [b]]", "nested"),
         ("a [ ]", "no phrase"),
-        ("[a] " * 65, "65 phrases"),
+        ("[a] " * 601, "601 phrases"),
     ],
     ids=range(5),
 )
@@ -95,7 +105,7 @@ def test_the_shipped_model_is_small_and_grounds_text_as_people_type_it(shipped):
     assert squares[0].box == pytest.approx((250, 150, 370, 270), abs=20)
     assert squares[1].box == pytest.approx((40, 60, 140, 160), abs=20)
     with pytest.raises(GroundingError, match="longer than the encoder"):
-        shipped.predict(photo, "a dog, " * 190)
+        shipped.predict(photo, "a dog" + ",;" * 300)
 
 
 def test_labels_are_independent_of_their_order_and_their_company(small, scene):

@@ -6,7 +6,7 @@ from grounding import GroundingError, Predictor
 from grounding.io import hub
 from grounding.io.weight_files import SHIPPED
 from grounding.runs.checkpoint import SHIPPED_GROUNDER, load_checkpoint
-from grounding.text.chunker import Chunker
+from grounding.text.chunker_file import ChunkerFile
 from tests.support import SMALL_BERT
 
 
@@ -34,4 +34,4 @@ def test_a_revision_that_cannot_be_had_is_named():
 def test_the_shipped_files_name_theirs():
     settings = load_checkpoint(SHIPPED_GROUNDER).card.settings
     assert set(settings.revisions) == {settings.encoder.name, settings.regions.model}
-    assert Chunker.load(SHIPPED / "chunker.safetensors").revision == settings.revisions[settings.encoder.name]
+    assert ChunkerFile.load(SHIPPED / "chunker.safetensors").revision == settings.revisions[settings.encoder.name]

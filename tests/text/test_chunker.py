@@ -4,7 +4,9 @@ import shutil
 import torch
 
 from grounding.text.chunker import BEGIN, INSIDE, OUTSIDE, Chunker, Words, encode_words
+from grounding.text.chunker_file import ChunkerFile
 from grounding.text.encoder import TextEncoder
+from grounding.text.finder import PhraseFinder
 from tests.support import SMALL_BERT, command
 
 
@@ -23,7 +25,7 @@ def feature_counts(features, tags):
 
 def test_the_gradient_is_observed_less_expected_feature_counts():
     torch.manual_seed(0)
-    chunker, features = Chunker("any", 2).double(), torch.randn(4, 2, dtype=torch.float64)
+    chunker, features = Chunker(2).double(), torch.randn(4, 2, dtype=torch.float64)
     weights = torch.randn(30, dtype=torch.float64)
     torch.nn.utils.vector_to_parameters(weights, chunker.parameters())
     observed = (BEGIN, INSIDE, OUTSIDE, BEGIN)
@@ -55,9 +57,16 @@ def test_typed_text_splits_as_entities_does():
 
 def test_the_command_learns_from_sentences_alone(tmp_path, scenes):
     root = shutil.copytree(scenes, tmp_path / "data", ignore=shutil.ignore_patterns("Annotations", "*.jpg"))
-    output = command(
-        "train_chunker", tmp_path / "c.safetensors", "--root", root, "--encoder", SMALL_BERT, "--epochs", 30
-    )
+    options = ["--root", root, "--encoder", SMALL_BERT, "--cache-dir", tmp_path, "--epochs", 30]
+    output = command("train_chunker", tmp_path / "c.safetensors", *options)
     assert "F1 100.00" in output
     words = encode_words(["a red circle above a blue square"], TextEncoder(SMALL_BERT))
-    assert Chunker.load(tmp_path / "c.safetensors").find(words) == [[(0, 12), (19, 32)]]
+    assert ChunkerFile.load(tmp_path / "c.safetensors").chunker.find(words) == [[(0, 12), (19, 32)]]
+
+
+def test_the_linker_learns_from_boxes_and_is_used_in_place_of_the_shipped_one(tmp_path, scenes):
+    options = ["--root", scenes, "--encoder", SMALL_BERT, "--cache-dir", tmp_path, "--epochs", 12, "--linker"]
+    scores = dict(line.rsplit(" ", 1) for line in command("train_chunker", tmp_path / "c", *options).splitlines()[1:])
+    assert float(scores["captions: coreference recall"]) > 50 and float(scores["paragraphs: others dropped"]) > 50
+    find, text = PhraseFinder(tmp_path / "c"), "The image shows a red circle."
+    assert find.things(text, [(0, 9), (16, 28)]) == [(16, 28)] and list(find.encoders) == [SMALL_BERT]
