@@ -20,6 +20,7 @@ from grounding.prediction.explanation import Explanation
 from grounding.prediction.loading import load_model
 from grounding.prediction.photos import KnownPhoto
 from grounding.prediction.pins import Pins, checked_boxes
+from grounding.structures.records import Span
 from grounding.text.reading import Chain, Typed, read_typed
 
 if TYPE_CHECKING:
@@ -99,6 +100,11 @@ class Predictor:
 
             each[row] = class_reasons(phrases[row], photo.size), None
         return Explanation.of(photo.seen.picture(), phrases, [each[row] for row in sorted(each)])
+
+    def spans(self, caption: str) -> list[Span]:
+        """Of the phrases that `predict` would answer."""
+        pairs = ((chain.offset, one.span) for chain in self._chains(caption) for one in chain.caption.phrases)
+        return [(offset + start, offset + end) for offset, (start, end) in pairs]
 
     @cached_property
     def detector(self) -> "Detector":

@@ -117,16 +117,15 @@ class Assistant:
             write_own(path, exported(self.predictor.detector.model.checkpoint, path), PAGE)
             self._saved = generation
 
-    def _asked(self, photo: StoredPhoto, sentence: Sentence) -> str:
+    def _asked(self, sentence: Sentence) -> str:
         """A stored sentence keeps its phrases, even if this chunker would find others."""
-        found = self.predictor.predict(self.project.path(photo), sentence.caption) if sentence.phrases else []
-        is_alike = [one.span for one in found] == [one.span for one in sentence.phrases]
-        return sentence.caption if is_alike else sentence.marked
+        spans = [one.span for one in sentence.phrases]
+        return sentence.marked if spans and spans != self.predictor.spans(sentence.caption) else sentence.caption
 
     def ground(self, photo: StoredPhoto, sentence: Sentence) -> tuple[Sentence, list[str]]:
         """The sentence with the phrases that are not pinned answered afresh, and any warnings."""
         with self._lock, warnings.catch_warnings(record=True, action="always", category=UserWarning) as warned:
-            phrases = self.predictor.predict(self.project.path(photo), self._asked(photo, sentence), sentence.pins)
+            phrases = self.predictor.predict(self.project.path(photo), self._asked(sentence), sentence.pins)
         if not phrases:
             raise GroundingError("No phrase was found. Mark them, as in: [a man] feeds [his dog]")
         answered = Sentence.of(sentence.caption, phrases)
@@ -144,5 +143,5 @@ class Assistant:
 
     def explain(self, photo: StoredPhoto, sentence: Sentence) -> list[dict[str, Any]]:
         with self._lock:
-            explanation = self.predictor.explain(self.project.path(photo), self._asked(photo, sentence), sentence.pins)
+            explanation = self.predictor.explain(self.project.path(photo), self._asked(sentence), sentence.pins)
         return [{"summary": one.summary, "contenders": one.shown()} for one in explanation.phrases]

@@ -35,7 +35,7 @@ def answer(
         chain = given_pins(batch, scores, pins)
     decoded = decode(batch, chain.to_decode, decoding.decoder)
     merged = entities.Merged(torch.arange(len(batch.parts)), batch, chain.scores, decoded, chain.present)
-    if named is not None and len(named.unique()) < len(named):
+    if batch.coreference and named is not None and len(named.unique()) < len(named) + len(batch.coreference.rivals):
         merged = entities.merge(batch, chain, decoded, named, pins, decoding.decoder)
     rankings = rank(merged.batch, merged.scores, merged.decoded, decoding, explain)
     rows = zip(merged.present.tolist(), chain.in_doubt.tolist(), merged.leaders.tolist(), strict=True)

@@ -26,14 +26,14 @@ from grounding.text.english import head_word
 from grounding.text.expressions import Parted, parted
 from grounding.text.finder import PhraseFinder
 from grounding.text.reading import Chain
-from grounding.text.sentences import holding, sentences_of
+from grounding.text.sentences import sentences_of
 
 # By the number of their phrase.
 Boxes = Mapping[int, Box | None]
 
 _REMEMBERED_QUESTIONS = 16
 # Longer lists are answered in parts, which bounds the memory.
-_CHAINS_A_PASS = 64
+_PHRASES_A_PASS = 64
 
 
 class ChainAnswers:
@@ -74,13 +74,14 @@ class ChainAnswers:
             known = {row: gold.get(number) for number, row in enumerate(rows, len(found))}
             shared = encoded._replace(candidates=encoded.candidates.of(torch.tensor([one.leader for one in rankings])))
             targets = self._targets(shared, [known.get(row) for row in range(len(rankings))])
-            for place, row in enumerate(rows):
+            places = {row: place for place, row in enumerate(rows)}
+            for row, place in places.items():
                 reasons = rankings[row].reasons
                 assert reasons is not None
-                back = place - rows.index(row - reasons.back) if row - reasons.back in rows else None
-                found.append(
-                    (reasons._replace(back=back) if back else reasons._replace(transitions=None), targets[row])
-                )
+                if (parent := places.get(row - reasons.back)) is None:
+                    found.append((reasons._replace(transitions=None), targets[row]))
+                else:
+                    found.append((reasons._replace(back=place - parent), targets[row]))
         return found
 
     def _passes(
@@ -88,8 +89,8 @@ class ChainAnswers:
     ) -> Iterator[tuple[EncodedPhoto, list[int], list[Ranking]]]:
         """Each has a ranking for every part, and the rows of the phrases that were asked for."""
         done, decoding = 0, parts.decoding_of(self.card.settings)
-        for start in range(0, len(chains), _CHAINS_A_PASS):
-            (encoded, rows), columns = self._encode(photo, chains[start : start + _CHAINS_A_PASS]), None
+        for some in _in_passes(chains):
+            (encoded, rows), columns = self._encode(photo, some), None
             if own := {row: pins[number] for number, row in enumerate(rows, done) if number in pins}:
                 encoded, columns = with_pins(encoded, None if self.proposer.reads_captions else photo.seen.regions, own)
                 columns = columns.to(self.device)
@@ -119,7 +120,7 @@ class ChainAnswers:
         if chain.is_marked and self.card.reads_parts:
             return parted([caption], self.find, tree)[0]
         spans = [phrase.span for phrase in caption.phrases]
-        is_plain = chain.is_marked and len(holding(sentences_of(caption.text, spans), spans)) == 1
+        is_plain = chain.is_marked and len(sentences_of(caption.text, spans)) == 1
         is_plain |= chain.words is not None or (chain.is_label and self.card.whole_expressions)
         return Parted.whole(caption) if is_plain else Parted.whole(caption).linked(self.find, tree)
 
@@ -141,6 +142,16 @@ class ChainAnswers:
         ]
         matched = match_gold([encoded.photo._replace(captions=tuple(captions))], encoded.candidates, "merged")
         return known_targets(parts.build_targets(self.card.settings), matched, encoded.candidates)
+
+
+def _in_passes(chains: Sequence[Chain]) -> Iterator[list[Chain]]:
+    some, count = list[Chain](), 0
+    for chain in chains:
+        if count >= _PHRASES_A_PASS:
+            yield some
+            some, count = [], 0
+        some, count = [*some, chain], count + len(chain.caption.phrases)
+    yield from [some] * bool(some)
 
 
 def _warn_of_negations(photo: Photo, rankings: Sequence[Ranking]) -> None:

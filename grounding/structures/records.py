@@ -31,6 +31,7 @@ class Phrase(NamedTuple):
         parent: the number of the earlier phrase that it depends on, or NO_PARENT. None: the one before it.
         coreference: for each earlier phrase, nearest first, the log odds from the text alone that the two name one
             entity. It is -inf where the text says nothing.
+        rival: the number of a phrase in an earlier sentence that has its noun and is surely another one.
         is_pronoun: it says nothing of how its entity looks.
         said_absent: the text says that the photo has no such thing, as in "there are no dogs".
     """
@@ -50,6 +51,7 @@ class Phrase(NamedTuple):
     coreference: tuple[float, ...] = ()
     is_pronoun: bool = False
     said_absent: bool = False
+    rival: int | None = None
 
     def accepted(self, protocol: str) -> Sequence[Box]:
         """The boxes that count as right: the one around them all (`merged`), or each (`any`)."""

@@ -198,6 +198,10 @@ def names_a_class(phrase: str) -> bool:
     return not (picks or opens or split_description(phrase)[1])
 
 
+def negates(text: str) -> bool:
+    return bool(_NEGATION.search(text))
+
+
 def split_negation(name: str) -> tuple[str, str]:
     """What a class's name affirms, and what it negates. In a sentence, the model learns that instead.
 

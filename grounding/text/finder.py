@@ -92,5 +92,5 @@ class PhraseFinder:
     def linked(self, caption: Caption, tree: bool) -> Caption:
         """With its sentences, and with a phrase for each owner that the grounder must find."""
         found = with_owners(caption)
-        sentences, links = self._links(caption.text, [phrase.span for phrase, _ in found])
+        sentences, links = self._links(caption.text, [one.phrase.span for one in found])
         return linked(caption._replace(sentences=sentences), found, links, tree)

@@ -17,6 +17,7 @@ from grounding.text.english import COLOURS, DETERMINERS, colours_in, head_word, 
 from grounding.text.spans import span_means
 
 THING, PRONOUN, SAID_ABSENT, NOT_A_THING = range(4)
+BEING, BELONGING, OTHER = range(3)
 # How many phrases back an entity's last mention may lie.
 REACH = 256
 
@@ -61,6 +62,7 @@ class Links(NamedTuple):
 
     Attributes:
         kinds: [M, 4] logits of THING, PRONOUN, SAID_ABSENT and NOT_A_THING.
+        classes: [M, 3] logits of BEING, a person or an animal; BELONGING, a garment or a part of a body; and OTHER.
         sentences: [M], the sentence of each phrase.
         coreference: [N] log odds that the two name one entity.
         antecedents: [N], to be compared among a pronoun's pairs, and with 0 for none.
@@ -68,6 +70,7 @@ class Links(NamedTuple):
     """
 
     kinds: Tensor
+    classes: Tensor
     sentences: Tensor
     earlier: Tensor
     later: Tensor
@@ -93,7 +96,8 @@ class Linker(nn.Module):
         self.words = nn.Linear(feature_size, _WORD_SIZE)
         self.dropout = nn.Dropout(0.15)
         self.phrase = nn.Sequential(self.dropout, nn.Linear(6 * _WORD_SIZE, 2 * _WIDTH), nn.GELU(), self.dropout)
-        self.kinds, self.ends = nn.Linear(2 * _WIDTH, 4), nn.Linear(2 * _WIDTH, 3 * _WIDTH)
+        self.kinds, self.ends = nn.Linear(2 * _WIDTH, 4 + 3), nn.Linear(2 * _WIDTH, 3 * _WIDTH)
+        self.style = nn.Sequential(nn.Linear(4 * _WIDTH + 1, _WIDTH // 4), nn.GELU(), nn.Linear(_WIDTH // 4, _WIDTH))
         self.features = nn.Linear(_WIDTH + _PAIR_FEATURES, _WIDTH)
         self.pair = nn.Sequential(nn.GELU(), nn.Linear(_WIDTH, _WIDTH // 2), nn.GELU())
         self.scores = nn.Linear(_WIDTH // 2, 3)
@@ -115,8 +119,13 @@ class Linker(nn.Module):
         means = [span_means(words, torch.stack(one, 1)) for one in stretches]
         phrases = self.phrase(torch.cat([words[start], words[head], *means], 1))
 
-        owners = torch.repeat_interleave(torch.tensor(list(map(len, texts))))[sentences]
-        earlier_ones = (torch.arange(len(owners)) - torch.searchsorted(owners, owners)).clamp_max(REACH)
+        sizes = torch.tensor(list(map(len, texts)))
+        owners = torch.repeat_interleave(sizes)[sentences]
+        # Captions that each say it all again bring "a man" in anew. In a paragraph, that would be a second man.
+        rows, starts = torch.arange(len(owners)), torch.searchsorted(owners, torch.arange(len(texts)))
+        pooled = [functional.embedding_bag(rows, phrases, starts, mode=mode) for mode in ("mean", "max")]
+        style = self.style(torch.cat([*pooled, sizes.clamp_max(6).log()[:, None]], 1))
+        earlier_ones = (rows - starts[owners]).clamp_max(REACH)
         later = torch.repeat_interleave(earlier_ones)
         earlier = later - (earlier_ones.cumsum(0)[later] - torch.arange(len(later)))
         heads = functional.normalize(states[head], dim=2).transpose(0, 1)
@@ -134,10 +143,11 @@ class Linker(nn.Module):
         ]
         as_earlier, as_later, alike = self.ends(phrases).chunk(3, 1)
         hidden = self.features(torch.cat([alike[earlier] * alike[later], *(one.float() for one in features)], 1))
-        hidden = self.pair(hidden + as_earlier[earlier] + as_later[later])
+        hidden = self.pair(hidden + as_earlier[earlier] + (as_later + style[owners])[later])
         coreference, antecedents, parents = self.scores(hidden).unbind(1)
         # A sentence seldom names an entity twice, so a pair competes with the others that join the same two sentences.
         groups = (later * len(each) + sentences[earlier], earlier * len(each) + sentences[later], later)
         margins = torch.stack([coreference, *(coreference - _best_in_group(coreference, one) for one in groups)], 1)
         coreference = coreference + self.rivals(torch.cat([hidden, margins / 4], 1))[:, 0]
-        return Links(self.kinds(phrases), sentences, earlier, later, coreference, antecedents, parents)
+        kinds, classes = self.kinds(phrases).split([4, 3], 1)
+        return Links(kinds, classes, sentences, earlier, later, coreference, antecedents, parents)

@@ -19,13 +19,11 @@ _MARKUP = re.compile(
 
 
 def without_markup(text: str, phrases: Sequence[Span] = ()) -> str:
-    """With spaces in its place, so that positions stay as typed. Markup that holds one of the `phrases` stays."""
-
-    def blank(match: re.Match[str]) -> str:
-        is_kept = any(match.start() <= start and end <= match.end() for start, end in phrases)
-        return match[0] if is_kept else " " * len(match[0])
-
-    return _MARKUP.sub(blank, text)
+    """With spaces in its place, so that positions stay as typed. One of the `phrases` that is all markup stays."""
+    plain = _MARKUP.sub(lambda match: " " * len(match[0]), text)
+    for start, end in (span for span in phrases if not plain[slice(*span)].strip()):
+        plain = plain[:start] + text[start:end] + plain[end:]
+    return plain
 
 
 def sentences_of(text: str, phrases: Sequence[Span] = ()) -> list[Span]:

@@ -1,6 +1,7 @@
 """What the linker is taught, its loss and its scores."""
 
 import random
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -9,25 +10,43 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm import trange
 
-from grounding.data.dependencies import parents_of
+from grounding.data.dependencies import is_animate, is_belonging, parents_of
 from grounding.data.mentions import with_mentions
 from grounding.structures.records import NO_PARENT, Caption, Phrase
 from grounding.text.chunker import Words
 from grounding.text.english import head_word, words_of
-from grounding.text.linker import NOT_A_THING, PRONOUN, SAID_ABSENT, THING, Linker, Links, Mentions
+from grounding.text.linker import (
+    BEING,
+    BELONGING,
+    NOT_A_THING,
+    OTHER,
+    PRONOUN,
+    SAID_ABSENT,
+    THING,
+    Linker,
+    Links,
+    Mentions,
+)
 from grounding.text.linking import is_dropped
 
-_TEXTS_A_STEP = 16
+_TEXTS_A_STEP = 24
 _LEARNING_RATE = 2e-3
 _WEIGHT_DECAY = 0.1
 _UNKNOWN = -1
+_KIND, _ENTITY, _ARTICLE = 0, 2, 4
+_THE, _ANOTHER = 1, 2
+# Added to the numbers of another photo's entities.
+_ELSEWHERE = 1000
 
 
 class Sentence(NamedTuple):
-    """`labels` is [M, 4]: each phrase's kind, its entity, how far back its parent is, and whether it is "another"."""
+    """`labels` is [M, 5]: each phrase's kind, class and entity, how far back its parent is, and its article."""
 
     mentions: Mentions
     labels: Tensor
+
+
+Text = list[Sentence]
 
 
 def _kind(phrase: Phrase, words: str) -> int:
@@ -36,6 +55,10 @@ def _kind(phrase: Phrase, words: str) -> int:
     # Entities has no box for these, though a photo shows the ground, and the grounder reads "with no shirt" itself.
     is_unboxed_thing = head_word(words) in ("ground", "another") or words_of(words)[:1] == ["no"]
     return THING if phrase.boxes or is_unboxed_thing else NOT_A_THING
+
+
+def _class(phrase: Phrase, words: str) -> int:
+    return BELONGING if is_belonging(phrase, words) else BEING if is_animate(phrase, words) else OTHER
 
 
 def labelled(
@@ -53,9 +76,10 @@ def labelled(
         labels = [
             [
                 kinds[row],
+                _class(phrase, texts[row]) if phrase.boxes and not phrase.is_pronoun else _UNKNOWN,
                 entities.setdefault(phrase.boxes, len(entities)) if phrase.boxes else _UNKNOWN,
                 steps.get(row, _UNKNOWN),
-                words_of(texts[row])[:1] == ["another"],
+                {"the": _THE, "another": _ANOTHER}.get(texts[row].split()[0].lower(), 0),
             ]
             for row, phrase in enumerate(phrases)
         ]
@@ -70,11 +94,11 @@ class _Task(NamedTuple):
 
 
 def _tasks(links: Links, labels: Tensor) -> dict[str, _Task]:
-    kinds, entities, steps, is_another = labels.unbind(1)
+    kinds, classes, entities, steps, articles = labels.unbind(1)
     earlier, later = links.earlier, links.later
     known = (entities[earlier] != _UNKNOWN) & (entities[later] != _UNKNOWN)
     # In another caption of the photo, "another man" may be this one's man. In one text, he never is.
-    same = known & (entities[earlier] == entities[later]) & (is_another[later] == 0)
+    same = known & (entities[earlier] == entities[later]) & (articles[later] != _ANOTHER)
     nouns = known & (kinds[earlier] == THING) & (kinds[later] == THING)
     usable = (kinds[earlier] == THING) | (kinds[earlier] == PRONOUN)
 
@@ -88,6 +112,7 @@ def _tasks(links: Links, labels: Tensor) -> dict[str, _Task]:
     parents = choices(links.parents, usable & (links.sentences[earlier] == links.sentences[later]))
     return {
         "kind": _Task(links.kinds, kinds),
+        "class": _Task(links.classes[classes != _UNKNOWN], classes[classes != _UNKNOWN]),
         "antecedent": _Task(antecedents[pronouns], fits[pronouns].float().argmax(1)),
         "parent": _Task(parents[dependants], steps[dependants] - 1),
         "coreference": _Task(links.coreference[nouns], same[nouns]),
@@ -106,30 +131,62 @@ def _loss(tasks: dict[str, _Task]) -> Tensor:
     return total / len(tasks["kind"].answers)
 
 
-def fit_linker(
-    photos: Sequence[list[Sentence]],
-    paragraphs: Sequence[list[Sentence]],
-    requests: Sequence[list[Sentence]],
-    epochs: int,
-) -> Linker:
-    """A photo's captions are read as one text, in a new order each time."""
+def _relabelled(text: Text, unknown: tuple[int, int], shift: int = 0) -> Text:
+    """With its entities renumbered, and none known where the column and the value of `unknown` match."""
+    changed = []
+    for mentions, labels in text:
+        labels, is_known = labels.clone(), (labels[:, _ENTITY] != _UNKNOWN) & (labels[:, unknown[0]] != unknown[1])
+        labels[:, _ENTITY] = (labels[:, _ENTITY] + shift).where(is_known, _UNKNOWN)
+        changed.append(Sentence(mentions, labels))
+    return changed
+
+
+def _texts(photos: Sequence[Text], paragraphs: Sequence[Text], chance: random.Random) -> list[Text]:
+    """One epoch's. Sentences of another photo show what look-alikes are like, which one photo seldom has enough of."""
+    texts, by_subject = (
+        [chance.sample(one, len(one))[: chance.choice([3, 4, 5, 5, 5, 5])] for one in photos],
+        defaultdict(list),
+    )
+
+    def subject(text: Text) -> int:
+        return int(text[0].mentions.names[0, 0])
+
+    for text in texts:
+        by_subject[subject(text)].append(text)
+    for text in texts[::2]:
+        other = chance.choice(by_subject[subject(text)])
+        is_apart = other is not text and chance.random() < 0.6
+        texts.append(text[:1] + _relabelled(other[:1], (_ARTICLE, _THE), _ELSEWHERE) if is_apart else text[:2])
+    for text in paragraphs:
+        texts.append(text[: chance.randint(2, 6)])
+        # The pronouns after the inserted sentences have lost their antecedents.
+        cut, others = (
+            chance.randint(1, len(text)),
+            chance.choice([chance.choice(paragraphs), chance.choice(photos)[:1]]),
+        )
+        if others is not text:
+            inserted = _relabelled(others, (_ARTICLE, _THE) if len(others) == 1 else (_KIND, _UNKNOWN), _ELSEWHERE)
+            texts.append(text[:cut] + inserted + _relabelled(text[cut:], (_KIND, PRONOUN)))
+    chance.shuffle(texts)
+    return texts
+
+
+def fit_linker(photos: Sequence[Text], paragraphs: Sequence[Text], requests: Sequence[Text], epochs: int) -> Linker:
+    """A photo's captions are read as one text."""
+    photos, paragraphs, requests = (list(filter(None, own)) for own in (photos, paragraphs, requests))
     chance = random.Random(0)
     torch.manual_seed(0)
     linker = Linker(photos[0][0].mentions.features.shape[1])
-    texts = [text for text in [*photos, *paragraphs, *paragraphs] if text]
-    steps = range(0, len(texts), _TEXTS_A_STEP)
-    optimizer = torch.optim.AdamW(linker.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, epochs * len(steps))
-    for _ in trange(epochs, desc="Training the linker", unit="epoch"):
-        chance.shuffle(texts)
-        for captions in photos:
-            chance.shuffle(captions)
-        for start in steps:
-            some = [text for text in chance.sample(requests, min(_TEXTS_A_STEP // 2, len(requests))) if text]
-            optimizer.zero_grad()
-            _loss(_read(linker, [*texts[start : start + _TEXTS_A_STEP], *some])).backward()
-            optimizer.step()
-            schedule.step()
+    texts = [text for _ in range(epochs) for text in _texts(photos, paragraphs, chance)]
+    steps = trange(0, len(texts), _TEXTS_A_STEP, desc="Training the linker", unit="step")
+    optimizer = torch.optim.AdamW(linker.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, len(steps))
+    for start in steps:
+        some = chance.sample(requests, min(_TEXTS_A_STEP // 4, len(requests)))
+        optimizer.zero_grad()
+        _loss(_read(linker, [*texts[start : start + _TEXTS_A_STEP], *some])).backward()
+        optimizer.step()
+        schedule.step()
     return linker.eval()
 
 

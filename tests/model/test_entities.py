@@ -15,14 +15,18 @@ LEFT, RIGHT = (pytest.approx(place) for place in PLACES[:2])
 TOGETHER = [[6.0, 0], [0, 6]]
 
 
-def answered(lengths, emissions, transitions=(), odds=None, pronouns=(), pins=None, presence=None, denied=None):
+def answered(
+    lengths, emissions, transitions=(), odds=None, pronouns=(), pins=None, presence=None, denied=None, rivals=()
+):
     """`odds` has the log odds of coreference by (later, earlier). Each phrase is on the left or on the right."""
     count = sum(lengths)
     table = torch.full((count, count), -math.inf)
     for (later, earlier), value in (odds or {}).items():
         table[later, later - earlier - 1] = value
     flags = torch.tensor([row in pronouns for row in range(count)])
-    batch = batch_of(*lengths, labels=2)._replace(coreference=Coreference(table, flags, torch.zeros_like(flags)))
+    batch = batch_of(*lengths, labels=2)._replace(
+        coreference=Coreference(table, flags, torch.zeros_like(flags), torch.tensor(rivals).long().view(-1, 2))
+    )
     scores = Scores(torch.tensor(emissions).float(), torch.tensor(transitions).view(-1, 2, 2))
     network = Fixed(with_roles(scores, denied=denied) if denied else scores, presence or [9.0] * count)
     return answer(network, batch, Decoding("viterbi", False, 0.5, 0.3), pins and torch.tensor(pins), explain=True)
@@ -69,3 +73,8 @@ def test_a_pin_on_any_mention_moves_the_entity_and_what_hangs_from_it():
 def test_a_negated_phrase_is_no_mention():
     hat, _, no_hat = answered([1, 2], [[9, 0]] * 3, [TOGETHER], {(2, 0): 20}, denied=[-9, -9, 9])
     assert hat.leader != no_hat.leader and hat.present > 0.99
+
+
+def test_another_man_in_the_next_sentence_takes_the_other_box():
+    found = answered([1, 1], [[3, 0], [2, 0]], odds={(1, 0): -5}, rivals=[(0, 1)])
+    assert [one.boxes[0] for one in found] == [LEFT, RIGHT]

@@ -62,7 +62,7 @@ def test_a_pronoun_is_looked_for_by_its_noun(read, text, pronoun, noun):
 def test_a_second_mention_is_the_first_and_another_man_is_not(read):
     player, boy, boy_again, player_again = read("A player kneels beside a boy, and the boy watches the player.").phrases
     assert boy_again.coreference[0] > 0 > boy_again.coreference[1] and player_again.coreference[2] > 0
-    assert read("A man is skiing. On the left, another man stands.").phrases[1].coreference[0] < -3
+    assert read("A man is skiing. On the left, another man stands.").phrases[1].rival == 0
     assert boy.coreference[0] < 0 and not player.coreference
 
 
@@ -112,3 +112,10 @@ def test_a_thousand_words_are_answered_and_far_more_are_refused(small, scene):
         assert len(small.predict(scene, "A red circle lies above a blue square. " * 125)) == 250
     with pytest.raises(GroundingError, match="2,400 words"):
         small.predict(scene, "A red circle lies above a blue square. " * 300)
+
+
+@pytest.mark.parametrize(
+    "text", ["[A circle] is here. It holds [❤️].", "A square. " * 200 + "[A circle] is here."], ids=[0, 1]
+)
+def test_a_bracket_is_answered_wherever_it_stands(small, scene, text):
+    assert len(small.predict(scene, text)) == text.count("[")

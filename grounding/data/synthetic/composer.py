@@ -15,7 +15,7 @@ from grounding.structures.records import Caption, Photo
 from grounding.text.english import with_article
 
 # Raise it when the captions change: listings are cached under it.
-VERSION = 4
+VERSION = 5
 
 
 class _Kind(NamedTuple):

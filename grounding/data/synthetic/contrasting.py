@@ -107,12 +107,14 @@ class Contrasts:
             (start, end), growth = old.span, len(new) - len(caption.words_of(old))
             phrases = [
                 *(one for one in caption.boxed if one.span[1] <= start),
-                Phrase((start, end + growth), absent=True),
+                Phrase((start, end + growth), types=old.types, absent=True),
                 *(
                     one._replace(span=(one.span[0] + growth, one.span[1] + growth))
                     for one in caption.boxed
                     if one.span[0] >= end
                 ),
             ]
-            typed = tuple(one._replace(types=("beside an absent one",)) for one in phrases)
-            yield photo.id, Caption(0, caption.text[:start] + new + caption.text[end:], typed)
+            # In training, the types shape the tree. In a check, they name the rows of the results.
+            if writer.held_out:
+                phrases = [one._replace(types=("beside an absent one",)) for one in phrases]
+            yield photo.id, Caption(0, caption.text[:start] + new + caption.text[end:], tuple(phrases))

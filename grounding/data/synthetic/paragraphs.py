@@ -66,6 +66,7 @@ def _entities_of(photo: Photo, chance: random.Random) -> dict[Boxes, _Entity]:
             one.names.append(words.lower() if not split_possessor(words)[0] else split_possessor(words)[1].lower())
             if phrase.parent is not None and phrase.parent >= 0:
                 if (owner := entities[caption.phrases[phrase.parent].boxes]).is_animate and not one.is_animate:
+                    # What is worn is drawn three times as often as what is held.
                     owner.items += [one] * (3 if one.is_belonging else "scene" not in phrase.types)
             elif phrase.span[0] == 0 and (verb := _verb_of(whole := photo.captions[caption.number])):
                 one.predicates.append((whole, verb))

@@ -24,6 +24,8 @@ _SLOPE, _FLOOR, _LEVEL = 1.0, 0.05, 1.5
 _DOUBT = 0.02
 # Mentions read one detector, so the evidence of n of them counts as n to this power.
 _INDEPENDENCE = 0.5
+# What it costs "a man" and "another man" to have one box.
+_REPULSION = 6.0
 
 
 def _agreement(boxes: Tensor, others: Tensor) -> Tensor:
@@ -31,11 +33,15 @@ def _agreement(boxes: Tensor, others: Tensor) -> Tensor:
     return ((iou(boxes, others) - 0.3) / 0.4).clamp(0, 1)
 
 
+def _likeliest(alone: Decoded, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The [R, few] marginals of these phrases' best candidates, and their [R, few, 4] boxes."""
+    mass, columns = alone.marginals[rows].topk(min(_LIKELIEST, alone.marginals.shape[1]))
+    return mass, alone.boxes[rows[:, None], columns]
+
+
 def _agreements(alone: Decoded, row: int, others: Tensor) -> Tensor:
     """The chance that a phrase and each of the others, grounded apart, land on one thing."""
-    rows = torch.cat([others.new_tensor([row]), others])
-    mass, columns = alone.marginals[rows].topk(min(_LIKELIEST, alone.marginals.shape[1]))
-    boxes = alone.boxes[rows[:, None], columns]
+    mass, boxes = _likeliest(alone, torch.cat([others.new_tensor([row]), others]))
     return (mass[0] @ _agreement(boxes[0], boxes[1:].flatten(0, 1))).view_as(mass[1:]).mul(mass[1:]).sum(1)
 
 
@@ -100,14 +106,13 @@ def _forest(weights: dict[tuple[int, int], float], nodes: int) -> list[int]:
     return [parents[node] for node in range(nodes)]
 
 
-def _entity_crf(batch: Batch, emissions: Tensor, transitions: Tensor | None, leaders: Tensor) -> TreeCRF:
-    """Its nodes are the phrases, of which only the leaders have edges. Edges that join the same two are averaged.
+def _entity_crf(emissions: Tensor, ends: Tensor, transitions: Tensor) -> TreeCRF:
+    """Of edges between the [E, 2] `ends`. Those that join the same two nodes become one.
 
     An edge that would close a cycle is left out. Those in which τ varies most among the likely boxes are kept first.
     """
     edges = defaultdict(list)
-    ends = zip(leaders[batch.edges()].tolist(), leaders[batch.children()].tolist(), strict=True)
-    for (one, other), pairs in zip(ends, transitions, strict=True) if transitions is not None else ():
+    for (one, other), pairs in zip(ends.tolist(), transitions, strict=True):
         if one != other:
             edges[min(one, other), max(one, other)].append(pairs if one < other else pairs.T)
     joined = {pair: torch.stack(own).sum(0) / len(own) ** (1 - _INDEPENDENCE) for pair, own in edges.items()}
@@ -115,14 +120,20 @@ def _entity_crf(batch: Batch, emissions: Tensor, transitions: Tensor | None, lea
     for (one, other), pairs in joined.items():
         mean = chances[one] @ pairs @ chances[other]
         weights[one, other] = float(chances[one] @ (pairs - mean).square() @ chances[other])
-    parents, labels = _forest(weights, len(leaders)), emissions.shape[1]
+    parents, labels = _forest(weights, len(emissions)), emissions.shape[1]
     kept = [
         joined[parent, node] if parent < node else joined[node, parent].T
         for node, parent in enumerate(parents)
         if parent >= 0
     ]
     stacked = torch.stack(kept) if kept else emissions.new_zeros(0, labels, labels)
-    return TreeCRF(emissions, stacked, leaders.new_tensor(parents))
+    return TreeCRF(emissions, stacked, ends.new_tensor(parents))
+
+
+def _leader(alone: Decoded, nouns: Tensor) -> Tensor:
+    """The mention whose box the others agree with most."""
+    mass, boxes = _likeliest(alone, nouns)
+    return nouns[(_agreement(alone.boxes[nouns, alone.chosen[nouns]], boxes.flatten(0, 1)) @ mass.flatten()).argmax()]
 
 
 def merge(
@@ -130,31 +141,32 @@ def merge(
 ) -> Merged:
     """`chain` and `alone` are each sentence's own, given the pins."""
     assert batch.coreference is not None
-    scores, leaders, present, mask = chain.to_decode, entities.clone(), chain.present.clone(), batch.candidates.mask
-    emissions, transitions = scores.emissions.clone(), scores.transitions
-    # For each of its leader's candidates, a phrase's own that is nearest.
-    nearest = torch.arange(mask.shape[1], device=mask.device).repeat(len(mask), 1)
+    scores, mask, boxes = chain.to_decode, batch.candidates.mask, alone.boxes
+    leaders, present, emissions = entities.clone(), chain.present.clone(), scores.emissions.clone()
     for entity in (torch.bincount(entities) > 1).nonzero()[:, 0]:
         rows = (entities == entity).nonzero()[:, 0]
         nouns = rows[~batch.coreference.pronouns[rows]]
         fixed = rows[:0] if pins is None else rows[pins[rows] != FREE]
-        if len(fixed):
-            leader, present[rows] = fixed[0], present[fixed[0]].clone()
-        else:
-            chosen = alone.boxes[nouns, alone.chosen[nouns]]
-            support = _agreement(chosen, alone.boxes[nouns].flatten(0, 1)) @ alone.marginals[nouns].flatten()
-            leader, present[rows] = nouns[support.argmax()], present[nouns].logit(1e-6).mean().sigmoid()
-        leaders[rows], boxes = leader, alone.boxes[leader].expand(len(rows), -1, -1)
-        nearest[rows] = (iou(boxes, alone.boxes[rows]) + mask[rows, None]).argmax(2)
+        leaders[rows] = leader = fixed[0] if len(fixed) else _leader(alone, nouns)
+        present[rows] = chain.present[leader] if len(fixed) else chain.present[nouns].logit(1e-6).mean().sigmoid()
         others = nouns[nouns != leader]
-        chances = scores.emissions[others].softmax(1)[:, :, None]
-        evidence = ((_agreement(boxes[: len(others)], alone.boxes[others]) @ chances)[:, :, 0] + _DOUBT).log().sum(0)
+        agreement = _agreement(boxes[leader].expand(len(others), -1, -1), boxes[others])
+        evidence = ((agreement @ scores.emissions[others].softmax(1)[:, :, None])[:, :, 0] + _DOUBT).log().sum(0)
         emissions[leader] = (emissions[leader] + evidence) / (len(others) + 1) ** (1 - _INDEPENDENCE)
+
+    ends = leaders[batch.coreference.rivals]
+    pairs, transitions = -_REPULSION * _agreement(boxes[ends[:, 0]], boxes[ends[:, 1]]), scores.transitions
     if transitions is not None:
+        # Each of the leader's candidates takes the τ of the mention's own that is nearest.
+        nearest = (iou(boxes[leaders], boxes) + mask[:, None]).argmax(2)
+        is_leader = leaders == torch.arange(len(leaders), device=mask.device)
+        nearest[is_leader] = torch.arange(mask.shape[1], device=mask.device)
         edges = torch.arange(len(transitions), device=mask.device)[:, None, None]
         transitions = transitions[edges, nearest[batch.edges(), :, None], nearest[batch.children(), None]]
+        ends = torch.cat([ends, leaders[torch.stack([batch.edges(), batch.children()], 1)]])
+        pairs = torch.cat([pairs, transitions])
 
-    crf = _entity_crf(batch, emissions, transitions, leaders)
+    crf = _entity_crf(emissions, ends, pairs)
     marginals = crf.marginals()
     chosen = crf.viterbi()[0] if decoder == "viterbi" else marginals.argmax(1)
     is_shared = torch.bincount(leaders, minlength=len(leaders)) > 1

@@ -13,7 +13,7 @@ from torch.nn import functional
 from grounding.crf import TreeCRF
 from grounding.model.chains import Chains, as_trees
 from grounding.model.extensions.negation import decided_roles, mean_fit, role_loss
-from grounding.model.extensions.presence import presence_head, presence_logits, presence_loss
+from grounding.model.extensions.presence import detector_presence, presence_head, presence_logits, presence_loss
 from grounding.model.pins import ABSENT, FREE, Conditioned, pinned
 from grounding.structures.batch import Batch, LabelledBatch, Scores
 
@@ -97,7 +97,9 @@ def conditioned(network: object, batch: Batch, scores: Scores, pins: Tensor | No
         decided_roles(batch, scores) if "roles" in scores.extras else (batch.parts, nothing, nothing)
     )
     if batch.coreference and (said_absent := batch.coreference.said_absent).any():
-        presence, in_doubt = presence - _ABSENCE_IS_TRUE * said_absent, in_doubt & ~said_absent
+        # Training seldom shows the head a photo that lacks some kind of person, so the detector must agree with it.
+        seen = presence.minimum(detector_presence(batch.candidates)) if batch.candidates.cues.shape[2] else presence
+        presence, in_doubt = (seen - _ABSENCE_IS_TRUE).where(said_absent, presence), in_doubt & ~said_absent
     if pins is None:
         whole = with_null_label(batch, scores, presence, denied)
     else:
