@@ -153,9 +153,9 @@ def _texts(photos: Sequence[Text], paragraphs: Sequence[Text], chance: random.Ra
 
     for text in texts:
         by_subject[subject(text)].append(text)
-    for text in texts[::2]:
-        other = chance.choice(by_subject[subject(text)])
-        is_apart = other is not text and chance.random() < 0.6
+    for text in list(texts):
+        other = chance.choice(chance.choice([by_subject[subject(text)], photos]))
+        is_apart = other is not text and chance.random() < 0.65
         texts.append(text[:1] + _relabelled(other[:1], (_ARTICLE, _THE), _ELSEWHERE) if is_apart else text[:2])
     for text in paragraphs:
         texts.append(text[: chance.randint(2, 6)])
