@@ -1,6 +1,8 @@
 """The same distribution over a forest. A chain is the case in which each node's parent is the one before it."""
 
-from collections.abc import Callable
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import torch
@@ -54,6 +56,11 @@ class TreeCRF:
         """[trees] log Z, in the order of the roots."""
         return self._summed[self.roots].logsumexp(1)
 
+    def messages(self) -> Tensor:
+        """[N, K] log evidence for each label from all that hangs below its node."""
+        each = (self.transitions + self._summed[self.children, None]).logsumexp(2)
+        return torch.zeros_like(self.emissions).index_add(0, self.parents, each)
+
     def conditionals(self) -> Tensor:
         """[E, K, K] p(the child's label | the parent's)."""
         return (self.transitions + self._summed[self.children, None]).softmax(2)
@@ -94,6 +101,24 @@ class TreeCRF:
         pairs = q[self.parents, None] @ self.transitions @ q[self.children, :, None]
         expected = (q * self.emissions.where(q > 0, 0)).sum() + pairs.sum()
         return self.log_partition().sum() - expected - _entropy(q).sum()
+
+
+def spanning_forest(weights: Mapping[tuple[int, int], float], nodes: int) -> list[int]:
+    """The parents in the forest whose edges weigh most, by Prim's algorithm."""
+    neighbours = defaultdict(list)
+    for (one, other), weight in weights.items():
+        neighbours[one].append((-weight, one, other))
+        neighbours[other].append((-weight, other, one))
+    parents: dict[int, int] = {}
+    for root in range(nodes):
+        waiting = [(0.0, -1, root)]
+        while waiting:
+            _, parent, node = heapq.heappop(waiting)
+            if node not in parents:
+                parents[node] = parent
+                for edge in neighbours[node]:
+                    heapq.heappush(waiting, edge)
+    return [parents[node] for node in range(nodes)]
 
 
 def _entropy(probabilities: Tensor) -> Tensor:

@@ -47,11 +47,11 @@ def _coreference(captions: Sequence[Caption]) -> Coreference | None:
     if not any(phrase.coreference or phrase.said_absent for phrase in phrases):
         return None
     odds = pad_sequence([torch.tensor(one.coreference) for one in phrases], batch_first=True, padding_value=-torch.inf)
-    pronouns, said_absent = torch.tensor([(one.is_pronoun, one.said_absent) for one in phrases]).unbind(1)
+    repeats, said_absent = torch.tensor([(one.repeats, one.said_absent) for one in phrases]).unbind(1)
     places = (place for caption in captions for place in range(len(caption.phrases)))
     rows = enumerate(zip(phrases, places, strict=True))
     rivals = [(row - place + one.rival, row) for row, (one, place) in rows if one.rival is not None]
-    return Coreference(odds, pronouns, said_absent, torch.tensor(rivals, dtype=torch.long).view(-1, 2))
+    return Coreference(odds, repeats, said_absent, torch.tensor(rivals, dtype=torch.long).view(-1, 2))
 
 
 def match_gold(photos: Sequence[Photo], candidates: Candidates, protocol: str) -> Gold:

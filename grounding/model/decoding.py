@@ -28,7 +28,7 @@ def answer(
     if batch.coreference:
         negated = decided_roles(batch, scores)[1] if "roles" in scores.extras else torch.zeros_like(batch.parts)
         named = entities.group(batch.coreference, decode(batch, scores), negated, pins)
-        pins = None if pins is None else entities.spread_absence(pins, named)
+        scores, pins = entities.within(batch, scores, named, pins)
     if decoding.null_label:
         chain = null_label.conditioned(network, batch, scores, pins, decoding.absent_below)
     else:

@@ -94,12 +94,12 @@ class Coreference(NamedTuple):
 
     Attributes:
         odds: [P, distances]. Column d has the log odds that a phrase names what the one d + 1 before it does.
-        pronouns, said_absent: [P].
+        repeats, said_absent: [P].
         rivals: [R, 2] rows of the pairs that have one noun and are surely two things.
     """
 
     odds: Tensor
-    pronouns: Tensor
+    repeats: Tensor
     said_absent: Tensor
     rivals: Tensor
 

@@ -32,7 +32,8 @@ class Phrase(NamedTuple):
         coreference: for each earlier phrase, nearest first, the log odds from the text alone that the two name one
             entity. It is -inf where the text says nothing.
         rival: the number of a phrase in an earlier sentence that has its noun and is surely another one.
-        is_pronoun: it says nothing of how its entity looks.
+        is_pronoun: it stands for an earlier phrase.
+        repeats: as a later mention, it would say nothing new of its entity: "he", or "the man".
         said_absent: the text says that the photo has no such thing, as in "there are no dogs".
     """
 
@@ -52,6 +53,7 @@ class Phrase(NamedTuple):
     is_pronoun: bool = False
     said_absent: bool = False
     rival: int | None = None
+    repeats: bool = False
 
     def accepted(self, protocol: str) -> Sequence[Box]:
         """The boxes that count as right: the one around them all (`merged`), or each (`any`)."""

@@ -14,7 +14,7 @@ from grounding.text.linker import BEING, BELONGING, NOT_A_THING, PRONOUN, SAID_A
 # A phrase that gets no box is lost to the user, so the linker must be this sure that it names nothing.
 _SURELY_NOTHING = 0.8
 # Below these log odds of coreference, two phrases with one noun are surely two things.
-_SURELY_ANOTHER = -2.0
+_SURELY_ANOTHER = -3.5
 # The linker may have a belonging's owner wrong, which is worth so much in log odds.
 _OWNER_DOUBT = 1.0
 
@@ -128,6 +128,8 @@ class _Linking:
         for row, phrase in self.kept.items():
             odds = tuple(self._odds(row, other) for other in reversed(rows[: places[row]]))
             phrase = phrase._replace(parent=places.get(phrase.parent, NO_PARENT) if tree else None, coreference=odds)
+            is_bare = words_of(self.caption.words_of(phrase)) == ["the", self.heads[row]]
+            phrase = phrase._replace(repeats=phrase.is_pronoun or is_bare)
             if not (phrase.is_pronoun or phrase.said_absent):
                 phrase = phrase._replace(rival=places.get(self._rival(row, nouns)))
                 nouns.append(row)

@@ -1,10 +1,9 @@
 """One variable for each entity, however often the text names it.
 
-The network scores each sentence on its own. Phrases are then grouped into entities, and a second CRF has a node for
-each: its ε gathers those of the entity's mentions, and its τ those of their edges. They all get that node's answer.
+The network scores each sentence on its own, and the phrases are then grouped into entities. A second CRF has a node for
+each entity, which pools what its mentions believe and takes over their edges. They all get that node's answer.
 """
 
-import heapq
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -12,66 +11,73 @@ import torch
 from torch import Tensor
 
 from grounding.crf import TreeCRF
+from grounding.crf.tree import spanning_forest
+from grounding.model.chains import as_trees
+from grounding.model.extensions.voting import vote
 from grounding.model.grounder import Decoded
 from grounding.model.pins import ABSENT, FREE, Conditioned
 from grounding.structures.batch import Batch, Coreference, Scores
 from grounding.structures.boxes import iou
 
-_LIKELIEST = 6
-# The photo adds SLOPE * log(FLOOR + the chance that two phrases' boxes agree) + LEVEL to their log odds of coreference.
-_SLOPE, _FLOOR, _LEVEL = 1.0, 0.05, 1.5
-# However sure a mention is, it leaves this chance to any other box.
-_DOUBT = 0.02
-# Mentions read one detector, so the evidence of n of them counts as n to this power.
-_INDEPENDENCE = 0.5
+# The photo adds SLOPE * (the IoU of two phrases' boxes - EVEN_IOU) to the text's log odds that they name one entity.
+_SLOPE, _EVEN_IOU = 3.0, 0.4
+# Boxes that overlap less than this stand for different things.
+_NEAR_IOU = 0.3
+# The least chance that a box keeps: in a sentence's marginals, and by what a repeated mention has or does.
+_FLOOR, _DOUBT = 1e-4, 0.05
 # What it costs "a man" and "another man" to have one box.
 _REPULSION = 6.0
 
 
 def _agreement(boxes: Tensor, others: Tensor) -> Tensor:
     """How far two boxes stand for one thing: a ramp around the IoU of a hit."""
-    return ((iou(boxes, others) - 0.3) / 0.4).clamp(0, 1)
+    return ((iou(boxes, others) - _NEAR_IOU) / 0.4).clamp(0, 1)
 
 
-def _likeliest(alone: Decoded, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """The [R, few] marginals of these phrases' best candidates, and their [R, few, 4] boxes."""
-    mass, columns = alone.marginals[rows].topk(min(_LIKELIEST, alone.marginals.shape[1]))
-    return mass, alone.boxes[rows[:, None], columns]
-
-
-def _agreements(alone: Decoded, row: int, others: Tensor) -> Tensor:
-    """The chance that a phrase and each of the others, grounded apart, land on one thing."""
-    mass, boxes = _likeliest(alone, torch.cat([others.new_tensor([row]), others]))
-    return (mass[0] @ _agreement(boxes[0], boxes[1:].flatten(0, 1))).view_as(mass[1:]).mul(mass[1:]).sum(1)
+def _answers(alone: Decoded) -> tuple[Tensor, Tensor]:
+    """Each phrase's [P, 4] box, and its [P] probability."""
+    boxes, absorbed = vote(alone.chosen, alone.boxes, alone.marginals.clamp_min(1e-20), _NEAR_IOU)
+    return boxes, (alone.marginals * absorbed).sum(1)
 
 
 def group(coreference: Coreference, alone: Decoded, apart: Tensor, pins: Tensor | None) -> Tensor:
-    """[P], the first mention of each phrase's entity. A phrase joins the entity whose mentions it fits best on average.
+    """[P], the first mention of each phrase's entity. The two groups whose pairs have the best mean odds join first.
 
     Args:
         alone: each sentence as the network decodes it.
         apart: [P], phrases that name no entity of the photo, as "a hat" does in "without a hat".
         pins: two phrases that a person has pinned stay two entities.
     """
-    first = torch.arange(len(apart), device=apart.device)
+    later, distances = (coreference.odds > -torch.inf).nonzero().unbind(1)
+    earlier, boxes = later - 1 - distances, _answers(alone)[0]
+    odds = coreference.odds[later, distances] + _SLOPE * (
+        iou(boxes[later, None], boxes[earlier, None])[:, 0, 0] - _EVEN_IOU
+    )
+    usable = ~(apart[later] | apart[earlier])
+    sums, counts = (odds.new_zeros(len(apart), len(apart)) for _ in range(2))
+    for rows in ((later[usable], earlier[usable]), (earlier[usable], later[usable])):
+        sums[rows], counts[rows] = odds[usable].clamp_min(-9), 1
     is_pinned = torch.zeros_like(apart) if pins is None else pins != FREE
-    for row in (~apart).nonzero()[:, 0].tolist():
-        distances = (coreference.odds[row] > -torch.inf).nonzero()[:, 0]
-        earlier = row - 1 - distances
-        usable = ~apart[earlier] & ~(is_pinned[row] & is_pinned[first[earlier]])
-        if usable.any():
-            earlier, odds = earlier[usable], coreference.odds[row, distances[usable]]
-            odds = odds + _SLOPE * (_FLOOR + _agreements(alone, row, earlier)).log() + _LEVEL
-            entities, owners = first[earlier].unique(return_inverse=True)
-            means = odds.new_zeros(len(entities)).scatter_reduce(0, owners, odds, "mean", include_self=False)
-            if means.max() > 0:
-                first[row] = entities[means.argmax()]
-                is_pinned[first[row]] |= is_pinned[row]
+    means = (sums / counts.clamp_min(1)).masked_fill(is_pinned[:, None] & is_pinned, 0)
+    first = torch.arange(len(apart), device=apart.device)
+    while means.max() > 0:
+        one, other = sorted(divmod(int(means.argmax()), len(first)))
+        first[first == other] = one
+        is_pinned[one] |= is_pinned[other]
+        for table in (sums, counts):
+            table[one] = table[:, one] = table[one] + table[other]
+            table[other] = table[:, other] = table[one, one] = 0
+        means[one] = means[:, one] = (sums[one] / counts[one].clamp_min(1)).masked_fill(is_pinned[one] & is_pinned, 0)
+        means[other] = means[:, other] = 0
     return first
 
 
-def spread_absence(pins: Tensor, entities: Tensor) -> Tensor:
-    return pins.masked_fill(torch.isin(entities, entities[pins == ABSENT]), ABSENT)
+def within(batch: Batch, scores: Scores, entities: Tensor, pins: Tensor | None) -> tuple[Scores, Tensor | None]:
+    """An edge between two mentions of one entity says nothing, and a pin that one is absent holds for them all."""
+    if scores.transitions is not None:
+        is_loop = entities[batch.edges()] == entities[batch.children()]
+        scores = scores._replace(transitions=scores.transitions.masked_fill(is_loop[:, None, None], 0))
+    return scores, pins if pins is None else pins.masked_fill(torch.isin(entities, entities[pins == ABSENT]), ABSENT)
 
 
 class Merged(NamedTuple):
@@ -88,26 +94,34 @@ class Merged(NamedTuple):
     present: Tensor
 
 
-def _forest(weights: dict[tuple[int, int], float], nodes: int) -> list[int]:
-    """The parents in a spanning forest of the greatest weight, by Prim's algorithm."""
-    neighbours = defaultdict(list)
-    for (one, other), weight in weights.items():
-        neighbours[one].append((-weight, one, other))
-        neighbours[other].append((-weight, other, one))
-    parents: dict[int, int] = {}
-    for root in range(nodes):
-        waiting = [(0.0, -1, root)]
-        while waiting:
-            _, parent, node = heapq.heappop(waiting)
-            if node not in parents:
-                parents[node] = parent
-                for edge in neighbours[node]:
-                    heapq.heappush(waiting, edge)
-    return [parents[node] for node in range(nodes)]
+class _Entity(NamedTuple):
+    """The [K] `beliefs` are over the leader's candidates, and the [K, 4] `boxes` are those refined."""
+
+    leader: Tensor
+    beliefs: Tensor
+    boxes: Tensor
+
+
+def _pooled(alone: Decoded, answers: tuple[Tensor, Tensor], heard: Tensor, repeats: Tensor, below: Tensor) -> _Entity:
+    """The `heard` mentions vote. The `repeats` add only the [P, K] evidence of what hangs `below` them."""
+    boxes, sureness = (part[heard] for part in answers)
+    overlaps = iou(boxes, boxes)
+    best = (overlaps @ sureness).argmax()
+    leader, weights = heard[best], sureness * (overlaps[best] >= _NEAR_IOU)
+    own = alone.boxes[leader]
+
+    votes = (_agreement(own.expand(len(heard), -1, -1), alone.boxes[heard]) @ alone.marginals[heard, :, None])[:, :, 0]
+    # The votes choose the place, and the leader's marginals choose among its near-duplicates there.
+    beliefs = votes.mean(0) ** len(heard) ** 0.5 * (alone.marginals[leader] + _FLOOR) / (votes[best] + _FLOOR)
+    nearest = iou(own.expand(len(repeats), -1, -1), alone.boxes[repeats]).argmax(2)
+    beliefs = (beliefs + _FLOOR).log() + (below[repeats].gather(1, nearest) + _DOUBT).log().sum(0)
+    # The mean of the boxes that agree has a better extent than any one of them.
+    shift = (weights @ boxes / weights.sum() - boxes[best]) * _agreement(own, boxes[best, None])
+    return _Entity(leader, beliefs, (own + shift).clamp(0, 1))
 
 
 def _entity_crf(emissions: Tensor, ends: Tensor, transitions: Tensor) -> TreeCRF:
-    """Of edges between the [E, 2] `ends`. Those that join the same two nodes become one.
+    """Of edges between the [E, 2] `ends`. Those that join the same two nodes are averaged.
 
     An edge that would close a cycle is left out. Those in which τ varies most among the likely boxes are kept first.
     """
@@ -115,12 +129,12 @@ def _entity_crf(emissions: Tensor, ends: Tensor, transitions: Tensor) -> TreeCRF
     for (one, other), pairs in zip(ends.tolist(), transitions, strict=True):
         if one != other:
             edges[min(one, other), max(one, other)].append(pairs if one < other else pairs.T)
-    joined = {pair: torch.stack(own).sum(0) / len(own) ** (1 - _INDEPENDENCE) for pair, own in edges.items()}
+    joined = {pair: torch.stack(own).mean(0) for pair, own in edges.items()}
     chances, weights = emissions.softmax(1), {}
     for (one, other), pairs in joined.items():
         mean = chances[one] @ pairs @ chances[other]
         weights[one, other] = float(chances[one] @ (pairs - mean).square() @ chances[other])
-    parents, labels = _forest(weights, len(emissions)), emissions.shape[1]
+    parents, labels = spanning_forest(weights, len(emissions)), emissions.shape[1]
     kept = [
         joined[parent, node] if parent < node else joined[node, parent].T
         for node, parent in enumerate(parents)
@@ -130,52 +144,55 @@ def _entity_crf(emissions: Tensor, ends: Tensor, transitions: Tensor) -> TreeCRF
     return TreeCRF(emissions, stacked, ends.new_tensor(parents))
 
 
-def _leader(alone: Decoded, nouns: Tensor) -> Tensor:
-    """The mention whose box the others agree with most."""
-    mass, boxes = _likeliest(alone, nouns)
-    return nouns[(_agreement(alone.boxes[nouns, alone.chosen[nouns]], boxes.flatten(0, 1)) @ mass.flatten()).argmax()]
+def _between_leaders(batch: Batch, boxes: Tensor, leaders: Tensor, pairs: Tensor) -> Tensor:
+    """[E, K, K] scores of the edges. Each of a leader's candidates stands for the mention's own that is nearest."""
+    rows, labels = (torch.arange(size, device=boxes.device) for size in boxes.shape[:2])
+    nearest = (iou(boxes[leaders], boxes) + batch.candidates.mask[:, None]).argmax(2)
+    nearest[leaders == rows] = labels
+    return pairs[rows[: len(pairs), None, None], nearest[batch.edges(), :, None], nearest[batch.children(), None]]
 
 
 def merge(
     batch: Batch, chain: Conditioned, alone: Decoded, entities: Tensor, pins: Tensor | None, decoder: str
 ) -> Merged:
-    """`chain` and `alone` are each sentence's own, given the pins."""
+    """`chain` and `alone` are each sentence's own, given the pins.
+
+    A tree's distribution is the product of its marginals and of each edge's pointwise mutual information. So with those
+    as ε and τ, a sentence's evidence is counted once, and a phrase moves only if an entity beside it does.
+    """
     assert batch.coreference is not None
-    scores, mask, boxes = chain.to_decode, batch.candidates.mask, alone.boxes
-    leaders, present, emissions = entities.clone(), chain.present.clone(), scores.emissions.clone()
-    for entity in (torch.bincount(entities) > 1).nonzero()[:, 0]:
+    sentences, answers, rivals = as_trees(batch, chain.to_decode), _answers(alone), batch.coreference.rivals
+    leaders, present, boxes = entities.clone(), chain.present.clone(), alone.boxes.clone()
+    emissions = (alone.marginals + _FLOOR).log()
+    informations = (sentences.conditionals() + _FLOOR).log() - emissions[batch.children(), None]
+    below = sentences.messages().masked_fill(~batch.candidates.mask, -torch.inf)
+    below = (below - below.amax(1, keepdim=True)).exp()
+    is_shared = torch.bincount(entities)[entities] > 1
+    is_pooled = is_shared & ~torch.isin(entities, entities[:0] if pins is None else entities[pins != FREE])
+    # Between two votes, an edge may only forbid. Otherwise it would reward the pair that its own sentence ruled out.
+    between_votes = is_pooled[batch.edges()] & is_pooled[batch.children()]
+    informations[between_votes] = informations[between_votes].clamp_max(0)
+    for entity in entities[is_shared].unique():
         rows = (entities == entity).nonzero()[:, 0]
-        nouns = rows[~batch.coreference.pronouns[rows]]
-        fixed = rows[:0] if pins is None else rows[pins[rows] != FREE]
-        leaders[rows] = leader = fixed[0] if len(fixed) else _leader(alone, nouns)
-        present[rows] = chain.present[leader] if len(fixed) else chain.present[nouns].logit(1e-6).mean().sigmoid()
-        others = nouns[nouns != leader]
-        agreement = _agreement(boxes[leader].expand(len(others), -1, -1), boxes[others])
-        evidence = ((agreement @ scores.emissions[others].softmax(1)[:, :, None])[:, :, 0] + _DOUBT).log().sum(0)
-        emissions[leader] = (emissions[leader] + evidence) / (len(others) + 1) ** (1 - _INDEPENDENCE)
+        repeats = batch.coreference.repeats[rows] & ~batch.coreference.repeats[rows].all()
+        if pins is not None and len(fixed := rows[pins[rows] != FREE]):
+            leaders[rows], present[rows] = fixed[0], chain.present[fixed[0]]
+            continue
+        leader, emissions[leader], boxes[leader] = _pooled(alone, answers, rows[~repeats], rows[repeats], below)
+        leaders[rows], present[rows] = leader, chain.present[rows[~repeats]].logit(1e-6).mean().sigmoid()
 
-    ends = leaders[batch.coreference.rivals]
-    pairs, transitions = -_REPULSION * _agreement(boxes[ends[:, 0]], boxes[ends[:, 1]]), scores.transitions
-    if transitions is not None:
-        # Each of the leader's candidates takes the τ of the mention's own that is nearest.
-        nearest = (iou(boxes[leaders], boxes) + mask[:, None]).argmax(2)
-        is_leader = leaders == torch.arange(len(leaders), device=mask.device)
-        nearest[is_leader] = torch.arange(mask.shape[1], device=mask.device)
-        edges = torch.arange(len(transitions), device=mask.device)[:, None, None]
-        transitions = transitions[edges, nearest[batch.edges(), :, None], nearest[batch.children(), None]]
-        ends = torch.cat([ends, leaders[torch.stack([batch.edges(), batch.children()], 1)]])
-        pairs = torch.cat([pairs, transitions])
-
-    crf = _entity_crf(emissions, ends, pairs)
+    ends = leaders[torch.cat([rivals, torch.stack([batch.edges(), batch.children()], 1)])]
+    repulsions = -_REPULSION * _agreement(*boxes[leaders[rivals]].unbind(1))
+    pairs = torch.cat([repulsions, _between_leaders(batch, alone.boxes, leaders, informations)])
+    crf = _entity_crf(emissions.masked_fill(chain.to_decode.emissions.isneginf(), -torch.inf), ends, pairs)
     marginals = crf.marginals()
     chosen = crf.viterbi()[0] if decoder == "viterbi" else marginals.argmax(1)
-    is_shared = torch.bincount(leaders, minlength=len(leaders)) > 1
-    return Merged(
-        leaders,
-        batch._replace(candidates=batch.candidates.of(leaders)),
-        scores._replace(emissions=emissions.where(is_shared[:, None], chain.scores.emissions))
-        .of(leaders)
-        ._replace(transitions=transitions),
-        Decoded(chosen[leaders], marginals[leaders], alone.boxes[leaders]),
-        present,
-    )
+
+    # A sentence that shares nothing keeps its own answer to the last digit, whatever else is in the batch.
+    is_tied = torch.isin(batch.captions, batch.captions[torch.cat([is_shared.nonzero()[:, 0], rivals.flatten()])])
+    chosen, marginals = chosen.where(is_tied, alone.chosen), marginals.where(is_tied[:, None], alone.marginals)
+    scores = chain.scores.of(leaders)
+    if chain.scores.transitions is not None:
+        scores = scores._replace(transitions=_between_leaders(batch, alone.boxes, leaders, chain.scores.transitions))
+    decoded = Decoded(chosen[leaders], marginals[leaders], boxes[leaders])
+    return Merged(leaders, batch._replace(candidates=batch.candidates.of(leaders)), scores, decoded, present)
