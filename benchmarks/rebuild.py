@@ -51,7 +51,7 @@ def rebuild(output: Path, root: Path, coco: Path, splits: Path, seeds: int, jobs
 
     if not chunker.exists():
         lists = ("--train-list", _TEXT, "--images", count, "--val-list", LISTS / "large/val.txt", "--cache-dir", cache)
-        _run("scripts/train_chunker.py", chunker, "--root", root, *lists, "--linker", "--epochs", 6, one_thread=True)
+        _run("scripts/train_chunker.py", chunker, "--root", root, *lists, "--linker", one_thread=True)
     if not any(run.config.exists() for run in runs):
         _run("scripts/prepare.py", *overrides)
     with ThreadPoolExecutor(jobs) as pool:

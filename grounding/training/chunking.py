@@ -11,6 +11,7 @@ from grounding.data.encoding import encode_text
 from grounding.data.listing import PackedPhoto, chained
 from grounding.data.preparing import text_folder
 from grounding.data.synthetic.paragraphs import paragraphs_of
+from grounding.data.synthetic.parallels import parallels_of
 from grounding.data.synthetic.typed import typed_captions
 from grounding.structures.records import Caption, Photo
 from grounding.text.chunker import Chunker, Words, words_in
@@ -21,8 +22,8 @@ from grounding.training.linking import fit_linker, labelled, link_scores
 _BATCH = 128
 _LEARNING_RATE = 3e-3
 _WEIGHT_DECAY = 1.0
-# The share of the photos that also get a synthetic paragraph.
-_PARAGRAPHS = 0.4
+# How many of each kind of synthetic text there are for each photo.
+_PARAGRAPHS, _PARALLELS = 0.4, 0.25
 
 Encoded = list[tuple[Caption, Words]]
 
@@ -58,7 +59,7 @@ def _gathered(captions: Sequence[Caption], size: int) -> list[Photo]:
     return [Photo("", "", 1, 1, tuple(one._replace(number=n) for n, one in enumerate(own))) for own in groups]
 
 
-def _paragraphs(photos: Sequence[Photo], held_out: bool) -> list[Photo]:
+def _kept_whole(texts: Sequence[Photo]) -> list[Photo]:
     """The cache keeps only captions with a phrase that is scored, so one that has no box counts as absent."""
     return [
         photo._replace(
@@ -67,7 +68,7 @@ def _paragraphs(photos: Sequence[Photo], held_out: bool) -> list[Photo]:
                 for one in photo.captions
             )
         )
-        for photo in paragraphs_of(photos, held_out)
+        for photo in texts
     ]
 
 
@@ -77,7 +78,10 @@ def train_chunker(
     """The file, and its scores on val."""
     real = [caption for photo in train for caption in photo.captions]
     requests = _gathered(typed_captions(real, round(recipe.typed * len(real))), 8)
-    written = _paragraphs(train[-round(_PARAGRAPHS * len(train)) :], False) if recipe.linker else []
+    written = []
+    if recipe.linker:
+        written = paragraphs_of(train[-round(_PARAGRAPHS * len(train)) :])
+        written = _kept_whole(written + parallels_of(train, round(_PARALLELS * len(train))))
     photos, typed, paragraphs, checked = (encoded(own, encoder, cache_dir) for own in (train, requests, written, val))
     chunker = fit_chunker([pair for text in photos + typed + paragraphs for pair in text], recipe.epochs)
     scores, linker = span_scores(chunker, [pair for text in checked for pair in text]), None
@@ -89,7 +93,9 @@ def train_chunker(
             lone,
             recipe.epochs,
         )
-        unseen = [labelled(one, "paragraph") for one in encoded(_paragraphs(val, True), encoder, cache_dir)]
+        unseen = [
+            labelled(one, "paragraph") for one in encoded(_kept_whole(paragraphs_of(val, True)), encoder, cache_dir)
+        ]
         for name, texts in (("captions", [labelled(one, "captions") for one in checked]), ("paragraphs", unseen)):
             scores |= {f"{name}: {what}": value for what, value in link_scores(linker, texts).items()}
     return ChunkerFile(encoder.name, encoder.revision, chunker, linker), scores

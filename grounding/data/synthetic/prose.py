@@ -110,3 +110,9 @@ ARRIVALS = _options(
     [new] appears beside [other]; further back is [new]"""
 )
 JOINS = _options(", and; , and; , while; as; and; , but; |; , whereas")
+# After each of several subjects.
+PREDICATES = _options(
+    """runs; sits; stands; waits; smiles; sleeps; is here; is walking; is playing; is outside; can be seen; looks up;
+    is visible; is nearby; passes by; is small; is large; is resting; is talking; jumps; is there too;
+    is old; |; moves"""
+)
