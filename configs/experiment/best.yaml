@@ -22,6 +22,10 @@ compose:
 candidates:
   colours: true
 
+optimizer:
+  # No direction helps until its count is right, so this head is slow to start.
+  rates: {counting: 5e-3}
+
 encoder:
   bf16: true
 

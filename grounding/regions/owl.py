@@ -1,6 +1,7 @@
 """OWL-ViT and OWLv2, frozen: the boxes and features of an image, and the queries that score them against text."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ from torchvision.transforms.functional import pil_to_tensor
 
 from grounding.errors import GroundingError
 from grounding.io import hub
+from grounding.io.batching import similar_lengths
 from grounding.regions.int8 import ROUNDING_VERSION, quantise
 from grounding.regions.store import Regions
 
@@ -118,10 +120,10 @@ class Owl:
     @torch.no_grad()
     def _embedded(self, texts: Sequence[str]) -> Tensor:
         known = {text: self._queries[text] for text in texts if text in self._queries}
-        # Texts of one length share a batch, so that little of it is padding.
-        new = sorted(set(texts) - known.keys(), key=lambda text: (len(self._tokens(text).input_ids), text))
-        for start in range(0, len(new), _QUERY_BATCH):
-            batch = new[start : start + _QUERY_BATCH]
+        new = defaultdict(list)
+        for text in sorted(set(texts) - known.keys()):
+            new[tuple(self._tokens(text).input_ids)].append(text)
+        for batch in ([text for ids in own for text in new[ids]] for own in similar_lengths(new, _QUERY_BATCH)):
             tokens = self._tokens(batch, padding=True, return_tensors="pt")
             towers = getattr(self.network, self.family)
             embedded = towers.text_projection(towers.text_model(**tokens.to(self.device)).pooler_output)
