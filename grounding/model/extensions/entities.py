@@ -50,9 +50,9 @@ def group(coreference: Coreference, alone: Decoded, apart: Tensor, pins: Tensor 
     """
     later, distances = (coreference.odds > -torch.inf).nonzero().unbind(1)
     earlier, boxes = later - 1 - distances, _answers(alone)[0]
-    odds = coreference.odds[later, distances] + _SLOPE * (
-        iou(boxes[later, None], boxes[earlier, None])[:, 0, 0] - _EVEN_IOU
-    )
+    seen = _SLOPE * (iou(boxes[later, None], boxes[earlier, None])[:, 0, 0] - _EVEN_IOU)
+    # Alone, "the man" has little to find its man by, so its box says less.
+    odds = coreference.odds[later, distances] + seen.where(~coreference.repeats[later], seen / 3)
     usable = ~(apart[later] | apart[earlier])
     sums, counts = (odds.new_zeros(len(apart), len(apart)) for _ in range(2))
     for rows in ((later[usable], earlier[usable]), (earlier[usable], later[usable])):
