@@ -43,7 +43,9 @@ def rebuild(output: Path, root: Path, coco: Path, splits: Path, seeds: int, jobs
     for split in ("train", "val", "test"):
         flickr_photos(root, splits / f"{split}.txt")
     count, weights = len(flickr_photos(root, _TEXT, with_files=False)), output / "weights"
-    coco, chunker = coco_subset(coco, output / "coco", "train", "train"), weights / "chunker.safetensors"
+    for split in ("train", "val"):
+        coco_subset(coco, output / "coco", split, split)
+    coco, chunker = output / "coco", weights / "chunker.safetensors"
     paths = {"data.root": root, "data.splits": splits, "mix.coco.root": coco, "chunker": chunker}
     overrides = ["experiment=shipped", *(f"{key}='{path}'" for key, path in paths.items()), *more]
     cache, runs = compose_settings(*overrides).cache, [RunFolder(output / f"seed-{seed}") for seed in range(seeds)]
@@ -80,7 +82,9 @@ def main() -> None:
     parser.add_argument("output", type=user_path)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as train.py takes them, such as trainer=gpu")
     parser.add_argument("--root", type=user_path, required=True, help="Flickr30k Entities")
-    parser.add_argument("--coco", type=user_path, required=True, help="COCO 2017, with annotations/ and train2017/")
+    parser.add_argument(
+        "--coco", type=user_path, required=True, help="COCO 2017, with annotations/, train2017/ and val2017/"
+    )
     parser.add_argument("--splits", type=user_path, default=LISTS / "large", help="ROOT gives the official splits")
     parser.add_argument("--seeds", type=int, default=2, help="how many whole runs to choose from (default: 2)")
     parser.add_argument("--jobs", type=int, default=2, help="how many train at once, each on one core (default: 2)")
