@@ -65,7 +65,7 @@ def test_the_command_learns_from_sentences_alone(tmp_path, scenes):
 
 
 def test_the_linker_learns_from_boxes_and_is_used_in_place_of_the_shipped_one(tmp_path, scenes):
-    options = ["--root", scenes, "--encoder", SMALL_BERT, "--cache-dir", tmp_path, "--epochs", 12, "--linker"]
+    options = ["--root", scenes, "--encoder", SMALL_BERT, "--cache-dir", tmp_path, "--epochs", 60, "--linker"]
     scores = dict(line.rsplit(" ", 1) for line in command("train_chunker", tmp_path / "c", *options).splitlines()[1:])
     assert float(scores["captions: coreference recall"]) > 50 and float(scores["paragraphs: others dropped"]) > 50
     find, text = PhraseFinder(tmp_path / "c"), "The image shows a red circle."
