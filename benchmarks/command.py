@@ -47,10 +47,10 @@ def _run(part: str, arguments: argparse.Namespace) -> Iterator[str]:
         return crf.speed() if part == "crf" else crf.growth()
     if part in ("memory", "training", "scale") and importlib.util.find_spec("psutil") is None:
         raise GroundingError('Measuring memory needs psutil: pip install -e ".[benchmark]"')
-    folders = [f"data.root='{arguments.root}'", f"data.splits='{arguments.splits or arguments.root}'"]
+    folders = [f'data.root="{arguments.root}"', f'data.splits="{arguments.splits or arguments.root}"']
     overrides = ["data=flickr30k", *folders, *arguments.set]
     if part == "pins":
-        settings = compose_settings(*overrides, f"init='{arguments.checkpoint}'")
+        settings = compose_settings(*overrides, f'init="{arguments.checkpoint}"')
         return pins.effect(load_checkpoint(checkpoint_path(arguments.checkpoint)), settings)
     settings = compose_settings(*overrides)
     if part in ("training", "scale"):

@@ -46,8 +46,9 @@ HEADLINES = [
 
 
 def _entities(checkpoint: str, root: Path, output: Path) -> Scores:
-    folders = (f"data.root='{root}'", f"data.splits='{LISTS / 'large'}'")
-    settings = compose_settings("data=flickr30k", *folders, f"init='{checkpoint}'")
+    large = LISTS / "large"
+    folders = (f'data.root="{root}"', f'data.splits="{large}"')
+    settings = compose_settings("data=flickr30k", *folders, f'init="{checkpoint}"')
     results = evaluate(load_checkpoint(checkpoint_path(checkpoint)), settings, "test", output)["test"]
     return {name: (100 * results[name]["recall@1"]["all"], results["phrases"]) for name in ("merged", "any")}
 

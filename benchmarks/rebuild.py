@@ -32,11 +32,11 @@ def _run(script: str, *arguments: object, one_thread: bool = False) -> None:
 def _to_go_on(run: RunFolder, overrides: list[str]) -> list[str]:
     """The arguments of train.py that start a run or resume it. There are none if it is done."""
     if not run.config.exists():
-        return [*overrides, f"output_dir='{run.path}'"]
+        return [*overrides, f'output_dir="{run.path}"']
     stored, settings = run.read_settings(), compose_settings(*overrides)
     settings.logger.id = stored.logger.id
     check_same_experiment(run, stored, settings)
-    return [] if run.metrics.exists() else [f"resume='{run.path}'"]
+    return [] if run.metrics.exists() else [f'resume="{run.path}"']
 
 
 def rebuild(output: Path, root: Path, coco: Path, splits: Path, seeds: int, jobs: int, more: list[str]) -> None:
@@ -47,7 +47,7 @@ def rebuild(output: Path, root: Path, coco: Path, splits: Path, seeds: int, jobs
         coco_subset(coco, output / "coco", split, split)
     coco, chunker = output / "coco", weights / "chunker.safetensors"
     paths = {"data.root": root, "data.splits": splits, "mix.coco.root": coco, "chunker": chunker}
-    overrides = ["experiment=shipped", *(f"{key}='{path}'" for key, path in paths.items()), *more]
+    overrides = ["experiment=shipped", *(f'{key}="{path}"' for key, path in paths.items()), *more]
     cache, runs = compose_settings(*overrides).cache, [RunFolder(output / f"seed-{seed}") for seed in range(seeds)]
     waiting = [_to_go_on(run, [*overrides, f"seed={seed}"]) for seed, run in enumerate(runs)]
 

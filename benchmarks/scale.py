@@ -89,8 +89,8 @@ def fill(settings: Settings, scratch: Path) -> list[str]:
     # The image files are only names, so none can be logged.
     return [
         "data.splits=null",
-        f"data.images='{reader.images}'",
-        f"cache_dir='{scratch}'",
+        f'data.images="{reader.images}"',
+        f'cache_dir="{scratch}"',
         "logger.examples=0",
         "test=false",
     ]
