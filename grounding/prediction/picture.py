@@ -31,7 +31,7 @@ def _colour(number: int) -> str:
     """Past the chosen ones, steps of the golden ratio keep the hues apart."""
     if number < len(COLOURS):
         return COLOURS[number]
-    channels = colorsys.hls_to_rgb(number * 0.618034 % 1, (0.62, 0.8, 0.71)[number % 3], (0.6, 1.0)[number % 2])
+    channels = colorsys.hls_to_rgb(number * 0.618034 % 1, (0.7, 0.84, 0.77)[number % 3], (0.6, 1.0)[number % 2])
     return "#" + "".join(f"{round(255 * one):02x}" for one in channels)
 
 
