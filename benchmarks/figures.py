@@ -28,7 +28,7 @@ _SETS = ("aquarium", "bccd", "chess")
 HEADLINES = [
     ("292 Flickr30k test images", "Merged-box and any-box Recall@1", "entities", ["merged", "any"]),
     (
-        "120 crowded Flickr30k photos, also used for tuning",
+        "The same images",
         "Merged-box Recall@1 of five captions, each alone and as one paragraph",
         "paragraphs",
         ["five captions" + paragraphs.BASELINE, "five captions"],
@@ -59,11 +59,11 @@ def _parts(arguments: argparse.Namespace, folder: Path) -> Iterator[tuple[str, C
     detector = Detector(arguments.checkpoint, cache_dir=default_cache())
     roots = {name: root for name in _SETS if (root := getattr(arguments, name))}
     if arguments.root:
-        flickr_photos(arguments.root, LISTS / "large/test.txt")
-        photos = flickr_photos(arguments.root, LISTS / "crowded/val.txt")
+        test, photos = (flickr_photos(arguments.root, LISTS / name) for name in ("large/test.txt", "crowded/val.txt"))
         yield "entities", partial(_entities, arguments.checkpoint, arguments.root, folder / "entities")
         yield "crowded", lambda: asking.score(predictor, crowded.questions(photos))
-        yield "paragraphs", partial(paragraphs.score, predictor, photos)
+        yield "paragraphs", partial(paragraphs.score, predictor, test)
+        yield "crowded-paragraphs", partial(paragraphs.score, predictor, photos)
     if arguments.coco:
         roots["coco"] = coco_subset(arguments.coco, arguments.output / "coco", "val", "val")
         subset = opened(coco_subset(arguments.coco, arguments.output / "logic", "val", "logic"))

@@ -17,10 +17,10 @@ from grounding.model.extensions.voting import vote
 from grounding.model.grounder import Decoded
 from grounding.model.pins import ABSENT, FREE, Conditioned
 from grounding.structures.batch import Batch, Coreference, Scores
-from grounding.structures.boxes import iou
+from grounding.structures.boxes import HIT_IOU, iou
 
-# The photo adds SLOPE * (the IoU of two phrases' boxes - EVEN_IOU) to the text's log odds that they name one entity.
-_SLOPE, _EVEN_IOU = 3.0, 0.4
+# The photo adds SLOPE * (one phrase's belief in the other's box - EVEN) to the text's log odds of coreference.
+_SLOPE, _EVEN = 4.5, 0.65
 # Boxes that overlap less than this stand for different things.
 _NEAR_IOU = 0.3
 # The least chance that a box keeps: in a sentence's marginals, and by what a repeated mention has or does.
@@ -40,6 +40,11 @@ def _answers(alone: Decoded) -> tuple[Tensor, Tensor]:
     return boxes, (alone.marginals * absorbed).sum(1)
 
 
+def _belief(alone: Decoded, rows: Tensor, boxes: Tensor) -> Tensor:
+    """[N, B], the marginal that each of N phrases gives to the place of each of its [N, B, 4] boxes."""
+    return (_agreement(boxes, alone.boxes[rows]) @ alone.marginals[rows, :, None])[:, :, 0]
+
+
 def group(coreference: Coreference, alone: Decoded, apart: Tensor, pins: Tensor | None) -> Tensor:
     """[P], the first mention of each phrase's entity. The two groups whose pairs have the best mean odds join first.
 
@@ -50,7 +55,8 @@ def group(coreference: Coreference, alone: Decoded, apart: Tensor, pins: Tensor 
     """
     later, distances = (coreference.odds > -torch.inf).nonzero().unbind(1)
     earlier, boxes = later - 1 - distances, _answers(alone)[0]
-    seen = _SLOPE * (iou(boxes[later, None], boxes[earlier, None])[:, 0, 0] - _EVEN_IOU)
+    beliefs = (_belief(alone, one, boxes[other, None])[:, 0] for one, other in ((later, earlier), (earlier, later)))
+    seen = _SLOPE * (torch.maximum(*beliefs) - _EVEN)
     # Alone, "the man" has little to find its man by, so its box says less.
     odds = coreference.odds[later, distances] + seen.where(~coreference.repeats[later], seen / 3)
     usable = ~(apart[later] | apart[earlier])
@@ -107,12 +113,12 @@ def _pooled(alone: Decoded, answers: tuple[Tensor, Tensor], heard: Tensor, repea
     boxes, sureness = (part[heard] for part in answers)
     overlaps = iou(boxes, boxes)
     best = (overlaps @ sureness).argmax()
-    leader, weights = heard[best], sureness * (overlaps[best] >= _NEAR_IOU)
+    leader, weights = heard[best], sureness * (overlaps[best] >= HIT_IOU)
     own = alone.boxes[leader]
 
-    votes = (_agreement(own.expand(len(heard), -1, -1), alone.boxes[heard]) @ alone.marginals[heard, :, None])[:, :, 0]
+    votes = _belief(alone, heard, own.expand(len(heard), -1, -1))
     # The votes choose the place, and the leader's marginals choose among its near-duplicates there.
-    beliefs = votes.mean(0) ** len(heard) ** 0.5 * (alone.marginals[leader] + _FLOOR) / (votes[best] + _FLOOR)
+    beliefs = votes.mean(0) ** len(heard) * (alone.marginals[leader] + _FLOOR) / (votes[best] + _FLOOR)
     nearest = iou(own.expand(len(repeats), -1, -1), alone.boxes[repeats]).argmax(2)
     beliefs = (beliefs + _FLOOR).log() + (below[repeats].gather(1, nearest) + _DOUBT).log().sum(0)
     # The mean of the boxes that agree has a better extent than any one of them.
