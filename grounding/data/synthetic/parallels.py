@@ -22,7 +22,7 @@ def _thing(number: int, span: tuple[int, int], kind: str) -> Phrase:
 
 def _short(nouns: Sequence[str], kind: str, writer: Writer) -> list[Caption]:
     """It ends with a second mention."""
-    is_definite, predicate, sentences = writer.chance.random() < 0.2, writer.pick(prose.PREDICATES), []
+    is_definite, predicate, sentences = writer.chance.random() < 0.2, writer.pick(prose.PREDICATES), list[Caption]()
     subjects = [(number, f"the {noun}" if is_definite else with_article(noun)) for number, noun in enumerate(nouns)]
     again = writer.chance.randrange(len(nouns))
     for number, subject in [*subjects, (again, f"the {nouns[again]}")]:
