@@ -114,7 +114,7 @@ def test_an_exchanged_phrase_is_absent_and_the_others_keep_their_words():
     found = {
         (caption.text, *((caption.words_of(one), one.boxes) for one in caption.phrases))
         for name, caption in logic_of([*cats, *yaks, *men])
-        if name == "cat" and caption.phrases[0].types == ("beside an absent one",)
+        if name == "cat" and " feeds " in caption.text
     }
     assert found == {
         ("A man feeds a big old yak near a tree", ("A man", (LEFT,)), ("a big old yak", ()), ("a tree", (RIGHT,)))

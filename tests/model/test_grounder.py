@@ -187,7 +187,7 @@ def test_phrases_align_by_offsets(example, encoder):
     assert text.tokens.tolist().count(encoder.tokenizer.sep_token_id) == 1
 
 
-@pytest.mark.parametrize(("text", "words"), [("a \u200b dog", "\u200b"), ("so, " * 300 + "a dog", "a dog")], ids="ab")
+@pytest.mark.parametrize(("text", "words"), [("a \u200b dog", "\u200b"), ("so," * 300 + " a dog", "a dog")], ids="ab")
 def test_a_phrase_with_no_token_is_named(example, text, words):
     with pytest.raises(GroundingError, match="has no word piece") as error:
         example(text, [(words, HIT)])

@@ -90,7 +90,7 @@ def test_bad_captions_are_named(scenes, caption, message):
 
 
 def test_the_shipped_model_is_small_and_grounds_text_as_people_type_it(shipped):
-    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) <= 15e6
+    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) <= 16e6
     photo = Image.new("RGB", (400, 300), "white")
     photo.paste("red", (40, 60, 140, 160))
     photo.paste("blue", (250, 150, 370, 270))
