@@ -110,7 +110,7 @@ def test_a_changed_annotation_is_read_again(root, tmp_path):
         ("Sentences/8251604257.txt", b"\n[/EN#1/animals a dog runs", r"8251604257\.txt, line 2.*mark is broken"),
         ("Sentences/8251604257.txt", "[/EN#1/animals a café]".encode("cp1252"), "Save it as UTF-8"),
         ("Sentences/8251604257.txt", b"[/EN#1/animals a dog] " * 601, "601 phrases.*limit is 600"),
-        ("Sentences/8251604257.txt", b"[/EN#1/animals a dog]" + b" go" * 2000, "2,?002 words"),
+        ("Sentences/8251604257.txt", b"[/EN#1/animals a dog]" + b" go" * 2000, "2,002 words"),
         ("Annotations/8251604257.xml", b"<annotation><size>", r"8251604257\.xml is not valid XML"),
         ("Annotations/8251604257.xml", b"<annotation/>", "<size/width> must be a number"),
         ("val.txt", b"8251604257\n7\n8", r"2 of the split's images: Sentences/7\.txt, Sentences/8\.txt"),
