@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from grounding.crf.forward_backward import backward, forward, normalise
+from grounding.crf.forward_backward import backward, entropy_of, forward, normalise
 from grounding.crf.holes import Holes
 from grounding.crf.partition import partition_or_loss
 from grounding.crf.potentials import check_shapes, checked, full_precision, require_within
@@ -101,13 +101,13 @@ class ChainCRF:
         """[B] in nats, as H(y_T) + Σ_t H(y_{t-1} | y_t): a sum of positive terms, exact on large scores too."""
         chain = self.potentials
         if chain.transitions is None:
-            return _entropy(self.marginals(), 2).sum(1)
+            return entropy_of(self.marginals(), 2).sum(1)
         passed = forward(chain, chain.emissions)
         marginals = backward(passed)
-        entropy = _entropy(passed.final.sum(1), 1)
+        entropy = entropy_of(passed.final.sum(1), 1)
         for edge, weights in enumerate(passed.weights):
             given_next = weights / passed.totals[edge][:, None, :]
-            entropy = entropy + (_entropy(given_next, 1) * marginals[:, edge + 1]).sum(1)
+            entropy = entropy + (entropy_of(given_next, 1) * marginals[:, edge + 1]).sum(1)
         return entropy
 
     def viterbi(self) -> tuple[Tensor, Tensor]:
@@ -167,7 +167,3 @@ class ChainCRF:
         if self.holes is not None:
             return self.holes.opened(paths.mT, -1).mT
         return paths.masked_fill(~self.potentials.active[:, None, :], -1)[:, :, : self.shape[1]]
-
-
-def _entropy(probabilities: Tensor, axis: int) -> Tensor:
-    return -(probabilities * probabilities.clamp_min(torch.finfo(probabilities.dtype).tiny).log()).sum(axis)

@@ -36,7 +36,7 @@ class Forward(NamedTuple):
     totals: Sequence[Tensor]
 
 
-def _finite(peak: Tensor) -> Tensor:
+def finite(peak: Tensor) -> Tensor:
     """A shift that is safe to subtract from -inf."""
     return peak.clamp_min(torch.finfo(peak.dtype).min)
 
@@ -44,9 +44,13 @@ def _finite(peak: Tensor) -> Tensor:
 def normalise(scores: Tensor) -> tuple[Tensor, Tensor]:
     """Softmax and logsumexp over the last axis. A row of -inf gives zeros and -inf, and no NaN gradient."""
     peak = scores.detach().amax(-1, keepdim=True)
-    weights = (scores - _finite(peak)).exp()
+    weights = (scores - finite(peak)).exp()
     totals = _safe_totals(weights.sum(-1, keepdim=True))
     return weights / totals, (totals.log() + peak).squeeze(-1)
+
+
+def entropy_of(probabilities: Tensor, axis: int) -> Tensor:
+    return -(probabilities * probabilities.clamp_min(torch.finfo(probabilities.dtype).tiny).log()).sum(axis)
 
 
 def _safe_totals(totals: Tensor) -> Tensor:
@@ -106,14 +110,14 @@ def _plain(chain: Potentials, emissions: Tensor, buffers: Sequence[Tensor | None
 
 def _shifted(chain: Potentials, emissions: Tensor, buffers: Sequence[Tensor | None]) -> Forward:
     first, *later = emissions.unbind(1)
-    levels = [_finite(first.detach().amax(1, keepdim=True))]
+    levels = [finite(first.detach().amax(1, keepdim=True))]
     alphas, weights, totals = [first - levels[0]], [], []
     for position, (own, out) in enumerate(zip(later, buffers, strict=True), 1):
         scores, peak = extend(chain, position, alphas[-1], out, chain.padded)
-        weights.append(scores.sub_(_finite(peak).unsqueeze(1)).exp_())
+        weights.append(scores.sub_(finite(peak).unsqueeze(1)).exp_())
         totals.append(_safe_totals(weights[-1].sum(1)))
         alpha = totals[-1].log() + peak + own
-        levels.append(_finite(alpha.detach().amax(1, keepdim=True)))
+        levels.append(finite(alpha.detach().amax(1, keepdim=True)))
         alphas.append(alpha - levels[-1])
     final, log_total = normalise(torch.stack(alphas, 1).where(chain.ends, -torch.inf).flatten(1))
     if chain.may_be_empty:

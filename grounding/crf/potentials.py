@@ -96,6 +96,16 @@ def require_within(values: Tensor, low: float, high: float, message: str) -> Non
             raise ValueError(message)
 
 
+def require_integers(values: Tensor, name: str) -> None:
+    if values.numel() and (values.is_floating_point() or values.dtype == torch.bool):
+        raise ValueError(f"{name} must be integers, got {values.dtype}")
+
+
+def working_dtype(emissions: Tensor, transitions: Tensor | None) -> torch.dtype:
+    is_double = any(scores is not None and scores.dtype == torch.float64 for scores in (emissions, transitions))
+    return torch.float64 if is_double else torch.float32
+
+
 def full_precision(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Run with autocast off, which would otherwise do the matrix products in half precision."""
 
@@ -133,26 +143,24 @@ def check_shapes(emissions: Tensor, **others: Tensor | None) -> None:
 def checked(emissions: Tensor, transitions: Tensor | None, lengths: Tensor | None, labels: Tensor | None) -> Potentials:
     """Validate the values of arguments whose shapes are right, and bring them to one dtype and one layout."""
     chains, positions, count = emissions.shape
-    double = emissions.dtype == torch.float64 or (transitions is not None and transitions.dtype == torch.float64)
-    dtype, device = torch.float64 if double else torch.float32, emissions.device
+    dtype, device = working_dtype(emissions, transitions), emissions.device
     emissions, shared, may_be_empty = emissions.to(dtype), None, positions == 0
     if transitions is not None:
         transitions = transitions.to(dtype)
         if transitions.dim() == 2:
             shared, transitions = transitions, transitions.expand(chains, max(positions - 1, 0), count, count)
     if lengths is not None:
-        if lengths.is_floating_point() or lengths.dtype == torch.bool:
-            raise ValueError(f"lengths must be integers, got {lengths.dtype}")
+        require_integers(lengths, "lengths")
         known = lengths.tolist() if is_quick_to_read(lengths) else None
         if not (known and 0 <= min(known) <= max(known) <= positions):
             require_within(lengths, 0, positions, f"lengths must be from 0 to T = {positions}")
         may_be_empty = not known or min(known) == 0
-        lengths = None if known and min(known) == positions else _moved(lengths.long(), device)
+        lengths = None if known and min(known) == positions else moved(lengths.long(), device)
     if positions == 0:
         # One padded position spares every algorithm a special case.
         emissions, lengths = functional.pad(emissions, (0, 0, 0, 1)), emissions.new_zeros(chains, dtype=torch.long)
 
-    labels = None if labels is None else _moved(labels, device)
+    labels = None if labels is None else moved(labels, device)
     chain = Potentials(emissions, transitions, lengths, labels, shared, may_be_empty)
     if chain.label_mask is not None:
         choices = chain.label_mask.sum(1).where(chain.active[:, 0], 1)
@@ -160,6 +168,6 @@ def checked(emissions: Tensor, transitions: Tensor | None, lengths: Tensor | Non
     return chain
 
 
-def _moved(tensor: Tensor, device: torch.device) -> Tensor:
+def moved(tensor: Tensor, device: torch.device) -> Tensor:
     # A copy from the host need not wait for CUDA. A copy to the host must.
     return tensor.to(device, non_blocking=device.type == "cuda")

@@ -2,105 +2,121 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor
 
-from grounding.crf.potentials import full_precision
+from grounding.crf.forest import Forest
+from grounding.crf.forward_backward import entropy_of, finite, normalise
+from grounding.crf.potentials import full_precision, require_integers, working_dtype
 
 
 class TreeCRF:
     """p(y) ∝ exp(Σ_n ε_n(y_n) + Σ_n τ_n(y_parent(n), y_n)) over N nodes with K labels each, in any number of trees.
 
-    Each method takes O(N·K²), and passes the messages of one depth together. Gradients come from autograd.
+    As in `ChainCRF`, -inf forbids a label or a pair, and no call affects a later one. Each takes O(N·K²).
 
     Args:
-        emissions: [N, K], ε. -inf forbids a label, and each node must keep one.
-        transitions: [E, K, K], a finite τ as [parent, child] for each node that has a parent, in the nodes' order.
-        parents: [N], with -1 for a root.
+        emissions: [N, K], ε.
+        transitions: τ as [E, K, K] for each node that has a parent, in the nodes' order, or a shared [K, K]. It is
+            indexed [parent, child]. With None, the nodes are independent.
+        parents: [N], with -1 for a root. They are read on the host, so keep them there to spare a GPU the wait.
     """
 
-    def __init__(self, emissions: Tensor, transitions: Tensor, parents: Tensor) -> None:
-        self.children, self.roots = (parents >= 0).nonzero()[:, 0], (parents < 0).nonzero()[:, 0]
-        wanted = [len(self.children), *emissions.shape[1:] * 2]
-        if emissions.dim() != 2 or parents.shape != emissions.shape[:1] or list(transitions.shape) != wanted:
-            shapes = [list(one.shape) for one in (emissions, transitions, parents)]
-            raise ValueError(f"emissions, transitions and parents must be [N, K], [E, K, K] and [N], got {shapes}")
-        dtype = torch.promote_types(torch.promote_types(emissions.dtype, transitions.dtype), torch.float32)
-        self.emissions, self.transitions = emissions.to(dtype), transitions.to(dtype)
-        self.parents = parents[self.children]
-        # The edges at each depth, from the roots down.
-        self.levels: list[Tensor] = []
-        reached = parents < 0
-        while len(level := (reached[self.parents] & ~reached[self.children]).nonzero()[:, 0]):
-            self.levels.append(level)
-            reached[self.children[level]] = True
-        if not reached.all():
-            raise ValueError("parents must not form a cycle")
+    def __init__(self, emissions: Tensor, transitions: Tensor | None, parents: Tensor | Sequence[int]) -> None:
+        parents = torch.as_tensor(parents)
+        if emissions.dim() != 2 or emissions.shape[1] == 0:
+            raise ValueError(f"emissions must be [N, K] with K >= 1, got {list(emissions.shape)}")
+        nodes, labels = emissions.shape
+        if parents.shape != (nodes,):
+            raise ValueError(f"parents must be {[nodes]} for emissions {[nodes, labels]}, got {list(parents.shape)}")
+        require_integers(parents, "parents")
+        self.forest = Forest(parents.tolist(), emissions.device)
 
-    def _inside(self, reduce: Callable[[Tensor, int], Tensor]) -> Tensor:
-        """[N, K] score of each label, with all that hangs from its node summed or maximised out."""
-        inside = self.emissions
-        for level in reversed(self.levels):
-            messages = reduce(self.transitions.index_select(0, level) + inside[self.children[level], None], 2)
-            inside = inside.index_add(0, self.parents[level], messages)
-        return inside
+        shape = [len(self.forest.children), labels, labels]
+        if transitions is None:
+            transitions = emissions.new_zeros(labels, labels)
+        if list(transitions.shape) not in (shape, shape[1:]):
+            raise ValueError(f"transitions must be {shape} or {shape[1:]}, got {list(transitions.shape)}")
+        dtype = working_dtype(emissions, transitions)
+        self.emissions = emissions.to(dtype)
+        self.transitions = transitions.to(dtype).expand(shape)
 
-    @cached_property
-    def _summed(self) -> Tensor:
-        return self._inside(torch.logsumexp)
+    def _inside(self, reduce: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+        """The [N, K] score of each label with all below its node reduced, less an [N] level that keeps its digits."""
+        emissions = self.forest.node_layers(self.emissions)
+        transitions = self.forest.edge_layers(self.transitions)
+        scores, inside, levels = emissions[-1], [], []
+        for depth in reversed(range(len(emissions))):
+            levels.append(scores.detach().amax(1))
+            inside.append(scores - finite(levels[-1])[:, None])
+            if depth > 0:
+                messages = reduce(transitions[depth - 1] + inside[-1][:, None])
+                scores = emissions[depth - 1].index_add(0, self.forest.parent_places[depth - 1], messages)
+        return self.forest.by_node(inside[::-1]), self.forest.by_node(levels[::-1])
 
+    def _summed(self) -> tuple[Tensor, Tensor]:
+        return self._inside(lambda scores: normalise(scores)[1])
+
+    @full_precision
     def log_partition(self) -> Tensor:
-        """[trees] log Z, in the order of the roots."""
-        return self._summed[self.roots].logsumexp(1)
+        """[trees] log Z, in the order of the roots. It is -inf where every labelling is forbidden."""
+        inside, levels = self._summed()
+        return normalise(inside[self.forest.roots])[1] + self.forest.tree_sums(levels)
 
-    def messages(self) -> Tensor:
-        """[N, K] log evidence for each label from all that hangs below its node."""
-        each = (self.transitions + self._summed[self.children, None]).logsumexp(2)
-        return torch.zeros_like(self.emissions).index_add(0, self.parents, each)
+    @full_precision
+    def marginals_and_conditionals(self) -> tuple[Tensor, Tensor]:
+        """Both, for the price of one."""
+        inside, _ = self._summed()
+        conditionals, _ = normalise(self.transitions + inside[self.forest.children, None])
+        layers = [normalise(inside[self.forest.roots])[0]]
+        for places, steps in zip(self.forest.parent_places, self.forest.edge_layers(conditionals), strict=True):
+            layers.append((layers[-1][places, None] @ steps)[:, 0])
+        return self.forest.by_node(layers), conditionals
+
+    def marginals(self) -> Tensor:
+        """[N, K] p(y_n = k)."""
+        return self.marginals_and_conditionals()[0]
 
     def conditionals(self) -> Tensor:
         """[E, K, K] p(the child's label | the parent's)."""
-        return (self.transitions + self._summed[self.children, None]).softmax(2)
-
-    @full_precision
-    def marginals(self) -> Tensor:
-        """[N, K] p(y_n = k)."""
-        marginals, steps = self._summed.softmax(1), self.conditionals()
-        for level in self.levels:
-            below = (marginals[self.parents[level], None] @ steps[level])[:, 0]
-            marginals = marginals.index_copy(0, self.children[level], below)
-        return marginals
+        return self.marginals_and_conditionals()[1]
 
     def pair_marginals(self) -> Tensor:
         """[E, K, K] as [parent, child]."""
-        return self.marginals()[self.parents, :, None] * self.conditionals()
+        marginals, conditionals = self.marginals_and_conditionals()
+        return marginals[self.forest.parents, :, None] * conditionals
+
+    @full_precision
+    def messages(self) -> Tensor:
+        """[N, K] log evidence for each label from all that hangs below its node, up to a constant for each node."""
+        inside, _ = self._summed()
+        _, messages = normalise(self.transitions + inside[self.forest.children, None])
+        return torch.zeros_like(inside).index_add(0, self.forest.parents, messages)
 
     def entropy(self) -> Tensor:
         """In nats, of all the trees together."""
-        marginals = self.marginals()
-        given_parents = _entropy(self.conditionals()) * marginals[self.parents]
-        return _entropy(marginals[self.roots]).sum() + given_parents.sum()
+        marginals, conditionals = self.marginals_and_conditionals()
+        given_parents = entropy_of(conditionals, 2) * marginals[self.forest.parents]
+        return entropy_of(marginals[self.forest.roots], 1).sum() + given_parents.sum()
 
-    @torch.no_grad()
     def viterbi(self) -> tuple[Tensor, Tensor]:
         """The [N] best labels, and each tree's unnormalised score."""
-        best = self._inside(torch.amax)
-        scores, labels = best.max(1)
-        for level in self.levels:
-            children = self.children[level]
-            labels[children] = (self.transitions[level, labels[self.parents[level]]] + best[children]).argmax(1)
-        return labels, scores[self.roots]
+        labels, forest = self._best_labels(), self.forest
+        edges = torch.arange(len(forest.children), device=labels.device)
+        of_nodes = self.emissions.gather(1, labels[:, None])[:, 0]
+        of_edges = self.transitions[edges, labels[forest.parents], labels[forest.children]]
+        return labels, forest.tree_sums(of_nodes, of_edges)
 
-    @full_precision
-    def soft_label_loss(self, targets: Tensor) -> Tensor:
-        """KL(q ‖ p) of all the trees together, for [N, K] q. It is the chain's formula, summed over these edges."""
-        q = targets.to(self.emissions.dtype)
-        pairs = q[self.parents, None] @ self.transitions @ q[self.children, :, None]
-        expected = (q * self.emissions.where(q > 0, 0)).sum() + pairs.sum()
-        return self.log_partition().sum() - expected - _entropy(q).sum()
+    @torch.no_grad()
+    def _best_labels(self) -> Tensor:
+        best, _ = self._inside(lambda scores: scores.amax(2))
+        given_parents = (self.transitions + best[self.forest.children, None]).argmax(2)
+        layers = [best[self.forest.roots].argmax(1)]
+        for places, choices in zip(self.forest.parent_places, self.forest.edge_layers(given_parents), strict=True):
+            layers.append(choices.gather(1, layers[-1][places, None])[:, 0])
+        return self.forest.by_node(layers)
 
 
 def spanning_forest(weights: Mapping[tuple[int, int], float], nodes: int) -> list[int]:
@@ -119,7 +135,3 @@ def spanning_forest(weights: Mapping[tuple[int, int], float], nodes: int) -> lis
                 for edge in neighbours[node]:
                     heapq.heappush(waiting, edge)
     return [parents[node] for node in range(nodes)]
-
-
-def _entropy(probabilities: Tensor) -> Tensor:
-    return -(probabilities * probabilities.clamp_min(torch.finfo(probabilities.dtype).tiny).log()).sum(-1)

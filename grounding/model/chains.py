@@ -39,7 +39,4 @@ class Chains:
 
 def as_trees(batch: Batch, scores: Scores) -> TreeCRF:
     """Chains too. With no τ, the edges score nothing."""
-    transitions, labels = scores.transitions, scores.emissions.shape[1]
-    if transitions is None:
-        transitions = scores.emissions.new_zeros(len(batch.edges()), labels, labels)
-    return TreeCRF(scores.emissions, transitions, batch.parents())
+    return TreeCRF(scores.emissions, scores.transitions, batch.parents())

@@ -48,7 +48,8 @@ def test_inference_and_the_loss_agree_with_enumeration(seed):
         assert_close(pairs, torch.einsum("y,yj,yk->jk", p, picks[:, parent], picks[:, child]))
     assert_close(crf.entropy(), -(p * p.log()).sum())
     labels, best = crf.viterbi()
-    assert labels.tolist() == labellings[scores.argmax()].tolist() and best.sum() == pytest.approx(scores.max().item())
+    assert labels.tolist() == labellings[scores.argmax()].tolist()
+    assert_close(best.sum(), scores.max())
 
     targets = (torch.randn(len(parents), LABELS) + emissions.detach().clamp_max(0)).softmax(1)
     q = (picks * targets).sum(2).prod(1)
@@ -66,7 +67,27 @@ def test_a_chain_is_a_tree():
     assert_close(tree.viterbi()[0], chain.viterbi()[0][0])
 
 
-@pytest.mark.parametrize(("parents", "edges", "message"), [([1, 0], 2, "cycle"), ([-1, 0], 2, r"got .*\[2, 3, 3\]")])
+@pytest.mark.parametrize(
+    ("parents", "edges", "message"),
+    [
+        ([1, 0], 2, "cycle"),
+        ([0, -1], 1, "cycle"),
+        ([-1, 0], 2, r"got \[2, 3, 3\]"),
+        ([-1, 2], 1, "from 0 to 1, got 2"),
+        ([-2, 0], 1, "got -2"),
+        ([-1.0, 0.0], 1, "integers"),
+        ([-1], 0, r"parents must be \[2\]"),
+    ],
+)
 def test_what_is_no_forest_is_refused(parents, edges, message):
     with pytest.raises(ValueError, match=message):
-        TreeCRF(torch.zeros(2, 3), torch.zeros(edges, 3, 3), torch.tensor(parents))
+        TreeCRF(torch.zeros(2, 3), torch.zeros(edges, 3, 3), parents)
+
+
+def test_one_forbidden_tree_leaves_the_others_alone():
+    emissions = torch.tensor([[0.0, 0], [-torch.inf, -torch.inf], [-torch.inf, -torch.inf]], requires_grad=True)
+    crf = TreeCRF(emissions, None, [-1, -1, -1])
+    loss = soft_label_loss(crf, torch.tensor([[1.0, 0]] * 3))
+    loss.backward()
+    assert loss == torch.inf and emissions.grad[0].tolist() == [-0.5, 0.5]
+    assert crf.marginals().tolist() == [[0.5, 0.5], [0, 0], [0, 0]]

@@ -79,14 +79,15 @@ def null_label_loss(batch: Batch, whole: Scores, gone: Tensor) -> Tensor:
 
 def holds(crf: TreeCRF, describes: Tensor, denied: Tensor) -> Tensor:
     """[P] probability that a phrase is somewhere, and that each phrase that goes on to describe it is as it says."""
-    marginals, steps = crf.marginals(), crf.conditionals()
+    marginals, steps = crf.marginals_and_conditionals()
     as_said = allowed(denied, marginals.shape[1])
     # For each label of a phrase, the probability that the descriptions below it hold.
     rest = torch.ones_like(marginals)
-    for level in reversed(crf.levels):
-        for edge in level[describes[crf.children[level]]]:
-            child = crf.children[edge]
-            rest[crf.parents[edge]] *= (steps[edge] * as_said[child] * rest[child]).sum(1)
+    edges = torch.stack([crf.forest.parents, crf.forest.children, describes[crf.forest.children]], 1)
+    # A child comes after its parent, so going backwards finishes it first.
+    for edge, (parent, child, is_description) in reversed(list(enumerate(edges.tolist()))):
+        if is_description:
+            rest[parent] *= (steps[edge] * as_said[child] * rest[child]).sum(1)
     return ((marginals * rest)[:, :-1].sum(1) / marginals.sum(1)).clamp(0, 1)
 
 
