@@ -10,8 +10,8 @@ from tqdm import tqdm
 from benchmarks.questions.asking import Scores
 from grounding import Detector
 from grounding.detection.average_precision import Scored, mistakes
-from grounding.detection.records import AnnotatedPhoto, Detection
 from grounding.io.images import read_image
+from grounding.structures.objects import AnnotatedPhoto, Detection
 
 Photos = Sequence[tuple[Path, AnnotatedPhoto]]
 _DETECTOR = "google/owlvit-base-patch32"

@@ -40,17 +40,20 @@ def main() -> None:
 def _run(part: str, arguments: argparse.Namespace) -> Iterator[str]:
     from benchmarks import crf, extraction, pins, prediction, scale, start, training
     from grounding.runs.checkpoint import checkpoint_path, load_checkpoint
-    from grounding.runs.configuration import compose_settings
+    from grounding.runs.configuration import compose_settings, path_override
     from grounding.runs.parts import build_reader
 
     if part in ("crf", "growth"):
         return crf.speed() if part == "crf" else crf.growth()
     if part in ("memory", "training", "scale") and importlib.util.find_spec("psutil") is None:
         raise GroundingError('Measuring memory needs psutil: pip install -e ".[benchmark]"')
-    folders = [f'data.root="{arguments.root}"', f'data.splits="{arguments.splits or arguments.root}"']
+    folders = [
+        path_override("data.root", arguments.root),
+        path_override("data.splits", arguments.splits or arguments.root),
+    ]
     overrides = ["data=flickr30k", *folders, *arguments.set]
     if part == "pins":
-        settings = compose_settings(*overrides, f'init="{arguments.checkpoint}"')
+        settings = compose_settings(*overrides, path_override("init", arguments.checkpoint))
         return pins.effect(load_checkpoint(checkpoint_path(arguments.checkpoint)), settings)
     settings = compose_settings(*overrides)
     if part in ("training", "scale"):

@@ -17,7 +17,8 @@ from grounding.regions.owl import Owl
 def speed(name: str, paths: Sequence[Path]) -> Iterator[str]:
     device = best_device()
     exact = Owl(name, device=device)
-    extractors = {"exact": exact, "int8": Owl(name, int8=True, device=device)}
+    rounded = Owl(name, int8=True, device=device)
+    extractors = {"exact": exact} | ({"int8": rounded} if rounded.int8 else {})
 
     @torch.no_grad()
     def plain(chunk: Sequence[Path]) -> list[Tensor]:

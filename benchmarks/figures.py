@@ -19,7 +19,7 @@ from grounding.io.files import digest, read_json, user_path
 from grounding.io.own_files import write_own
 from grounding.io.weight_files import SHIPPED
 from grounding.runs.checkpoint import checkpoint_path, load_checkpoint
-from grounding.runs.configuration import compose_settings
+from grounding.runs.configuration import compose_settings, path_override
 from grounding.runs.settings import default_cache
 from grounding.training.evaluating import evaluate
 
@@ -47,8 +47,8 @@ HEADLINES = [
 
 def _entities(checkpoint: str, root: Path, output: Path) -> Scores:
     large = LISTS / "large"
-    folders = (f'data.root="{root}"', f'data.splits="{large}"')
-    settings = compose_settings("data=flickr30k", *folders, f'init="{checkpoint}"')
+    folders = (path_override("data.root", root), path_override("data.splits", large))
+    settings = compose_settings("data=flickr30k", *folders, path_override("init", checkpoint))
     results = evaluate(load_checkpoint(checkpoint_path(checkpoint)), settings, "test", output)["test"]
     return {name: (100 * results[name]["recall@1"]["all"], results["phrases"]) for name in ("merged", "any")}
 

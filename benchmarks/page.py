@@ -19,7 +19,7 @@ from grounding.annotator.documents import Document, Mark
 from grounding.annotator.importing import add_photo
 from grounding.annotator.project import Project
 from grounding.cli.console import console
-from grounding.detection.sets.base import LabelledSet
+from grounding.data.sets.base import LabelledSet
 from grounding.io.images import image_bytes
 from grounding.runs.configuration import compose_settings
 from grounding.runs.parts import build_reader

@@ -18,6 +18,7 @@ from grounding.io.cache import Tensors
 from grounding.regions.extraction import ExtractedRegions, locate_images
 from grounding.regions.proposing import Proposer
 from grounding.regions.store import RegionStore
+from grounding.runs.configuration import path_override
 from grounding.runs.settings import Settings
 from grounding.structures.boxes import enclosing
 from grounding.structures.records import Photo
@@ -89,8 +90,8 @@ def fill(settings: Settings, scratch: Path) -> list[str]:
     # The image files are only names, so none can be logged.
     return [
         "data.splits=null",
-        f'data.images="{reader.images}"',
-        f'cache_dir="{scratch}"',
+        path_override("data.images", reader.images),
+        path_override("cache_dir", scratch),
         "logger.examples=0",
         "test=false",
     ]

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from grounding.data.readers import Flickr30k
 from grounding.data.readers.flickr30k import locate_annotations, read_photos, read_split_list
-from grounding.detection.records import AnnotatedPhoto
-from grounding.detection.sets import LabelledSet, open_set
-from grounding.detection.sets.splits import SPLITS
+from grounding.data.sets import LabelledSet, open_set
+from grounding.data.sets.splits import SPLITS
 from grounding.errors import GroundingError, listed
 from grounding.io.files import read_json, write_whole
 from grounding.io.own_files import write_own
+from grounding.structures.objects import AnnotatedPhoto
 from grounding.structures.records import Photo
 
 LISTS = Path(__file__).resolve().parents[1] / "data/subsets"
@@ -34,10 +34,12 @@ def flickr_photos(root: Path, ids: Path, with_files: bool = True) -> list[tuple[
     return [(folder / one.file, one) for one in photos]
 
 
-def coco_subset(root: Path, output: Path, split: str, names: str) -> Path:
-    """Copy the photos of the list `names` from COCO's `split` into `output`, as a set of their own with that split."""
+def coco_subset(root: Path, output: Path, split: str, names: str, most: int | None = None) -> Path:
+    """Copy the photos of the list `names`, or its `most` first, from COCO's `split` into a set of their own."""
     wanted, folder = _existing(LISTS / f"coco/{names}.txt"), f"{split}2017"
-    files, written = set(wanted.read_text().split()), output / f"annotations/instances_{folder}.json"
+    files, written = set(wanted.read_text().split()[:most]), output / f"annotations/instances_{folder}.json"
+    if written.is_file() and {one["file_name"] for one in read_json(written)["images"]} != files:
+        raise GroundingError(f"{written} has other photos than are asked for now. Choose another output folder.")
     if not written.is_file():
         whole = read_json(source := _existing(root / written.relative_to(output)))
         images = {one["id"]: one for one in whole["images"] if one["file_name"] in files}

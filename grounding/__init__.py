@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from grounding.detection.detector import Detector
     from grounding.prediction.picture import draw
 
-__version__ = "4.0.0"
+__version__ = "5.0.0"
 __all__ = ["Detector", "GroundingError", "Predictor", "__version__", "draw"]
 
 # Imported on demand, so that `grounding.crf` and the light commands do not pay for transformers.

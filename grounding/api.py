@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from grounding.detection.detector import Detector
     from grounding.detection.examples import Example
     from grounding.detection.learning import Outcome
-    from grounding.detection.records import Detection
+    from grounding.structures.objects import Detection
 
 _REMEMBERED_QUESTIONS = 16
 

@@ -1,4 +1,9 @@
-from grounding.cli.train_chunker import main
+import sys
+from pathlib import Path
 
 if __name__ == "__main__":
+    # The recipes are in the checkout, and not in the installed package.
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+    from recipes.train_chunker import main
+
     main()

@@ -4,11 +4,12 @@ import shutil
 
 import pytest
 import torch
+from huggingface_hub.constants import HF_HOME
 
 from benchmarks import baselines, figures, rebuild, scale, soft_labels
 from benchmarks.page import gestures
 from benchmarks.questions.asking import Asked, Question, score
-from grounding import GroundingError
+from grounding import GroundingError, Predictor
 from grounding.annotator.documents import Mark
 from grounding.crf import ChainCRF, soft_label_loss
 from grounding.data.scenes import write_scenes
@@ -16,7 +17,7 @@ from grounding.regions.owl import Owl
 from grounding.runs.checkpoint import SHIPPED_GROUNDER, load_checkpoint
 from grounding.runs.configuration import compose_settings
 from grounding.runs.folder import RunFolder
-from tests.support import REPOSITORY, command, own_data, read_json
+from tests.support import REPOSITORY, command, own_data, read_json, script
 
 
 @pytest.mark.parametrize("lengths", [None, torch.tensor([4, 1, 2])])
@@ -73,12 +74,11 @@ def test_questions_are_judged_in_the_frame_of_the_file(small, scene):
 
 def test_the_rebuild_names_what_is_missing_before_any_slow_work(scenes, tmp_path, monkeypatch):
     monkeypatch.setattr(rebuild, "_run", None)
-    monkeypatch.setattr(rebuild, "_TEXT", scenes / "train.txt")
     root = shutil.copytree(scenes, tmp_path / "data")
     (tmp_path / "annotations").mkdir()
     (tmp_path / "annotations/instances_train2017.json").write_text('{"images": [], "annotations": []}')
     for spoil, message in (
-        (None, "lacks 326 of the photos of .*coco/train.txt: 000000000009.jpg"),
+        (None, "lacks 32 of the photos of .*coco/train.txt: 000000000009.jpg"),
         ("test.txt", "test.txt does not exist"),
         ("flickr30k-images/val-3.jpg", "val-3.jpg"),
     ):
@@ -86,6 +86,29 @@ def test_the_rebuild_names_what_is_missing_before_any_slow_work(scenes, tmp_path
             (root / spoil).unlink()
         with pytest.raises(GroundingError, match=message):
             rebuild.rebuild(tmp_path / "out", root, tmp_path, root, 1, 1, [])
+
+
+@pytest.mark.slow
+def test_a_small_rebuild_runs_in_one_piece_from_an_empty_cache(flickr, tmp_path):
+    if not (coco := flickr.parent / "detection/coco").is_dir():
+        pytest.skip("COCO is not beside the data")
+    for split, count in (("train", 8), ("val", 3), ("test", 3)):
+        names = (REPOSITORY / f"data/subsets/small/{split}.txt").read_text().split()
+        (tmp_path / f"{split}.txt").write_text("\n".join(names[:count]))
+    output, cache, home = tmp_path / 'it\'s "out"', tmp_path / "cache", tmp_path / "home"
+    flags = ["--root", flickr, "--coco", coco, "--splits", tmp_path, "--seeds", 1]
+    overrides = [f"cache_dir={cache}", "logger.mode=disabled"]
+    # The hub's folder would otherwise move with the user's cache folder.
+    done = script("-m", "benchmarks.rebuild", output, *flags, *overrides, XDG_CACHE_HOME=str(home), HF_HOME=HF_HOME)
+    assert done.returncode == 0, done.stderr
+    assert not (home / "grounding").exists()
+    # The calibration also sees its eight photos in a mirror.
+    assert len(list(cache.glob("regions/*/*.safetensors"))) == 14 + 11 + 8
+    assert len(list(cache.glob("text/*/*.safetensors"))) < 80
+    weights = output / "weights"
+    assert (weights / "calibration.safetensors").is_file()
+    predictor = Predictor(weights / "grounder.safetensors", chunker=weights / "chunker.safetensors")
+    assert predictor.predict(flickr / f"flickr30k-images/{names[0]}.jpg", "[A man] waits.")[0].text == "A man"
 
 
 def test_the_shipped_weights_have_the_settings_of_their_experiment():

@@ -15,6 +15,12 @@ from tests.support import command, read_json
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device, so the CUDA path is not tested")
 
 
+@pytest.fixture
+def without_tf32(monkeypatch):
+    """cuDNN rounds an LSTM to TF32 by default, which could turn a near tie."""
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+
+
 @contextlib.contextmanager
 def refusing_to_wait():
     torch.cuda.set_sync_debug_mode("error")
@@ -62,7 +68,7 @@ def test_batched_extraction_fills_the_same_store(scenes):
         "trainer.precision=16-mixed",
     ],
 )
-def test_a_gpu_trains_a_checkpoint_that_a_cpu_reads(tiny, tmp_path, variant):
+def test_a_gpu_trains_a_checkpoint_that_a_cpu_reads(tiny, tmp_path, variant, without_tf32):
     command("train", *tiny, "trainer=gpu", "trainer.accelerator=gpu", *variant.split(), f"output_dir={tmp_path}/run")
     results = {}
     for device in ("cpu", "gpu"):

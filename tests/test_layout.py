@@ -4,7 +4,7 @@ from tests.support import REPOSITORY, script
 
 # Each part may import only from itself and from the parts after it.
 LAYERS = [
-    *("cli", "annotator", "api", "detection", "training", "prediction", "evaluation", "runs", "data", "model"),
+    *("cli", "annotator", "api", "detection", "jobs", "training", "prediction", "evaluation", "runs", "data", "model"),
     *("regions", "text", "structures", "io", "crf", "errors", "__version__"),
 ]
 OWNERS = {

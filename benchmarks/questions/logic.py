@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks.questions.asking import Asked, Question, overlap
 from grounding.data.synthetic.things import area, share_inside
-from grounding.detection.records import AnnotatedPhoto
 from grounding.structures.boxes import Box
+from grounding.structures.objects import AnnotatedPhoto
 from grounding.text.english import with_article
 
 _CARRIED = (
@@ -38,6 +38,9 @@ def _in_order(people: Sequence[Box], width: float) -> Iterator[Question]:
 def questions(photos: Sequence[tuple[Path, AnnotatedPhoto]]) -> list[Asked]:
     asked, chance = [Asked(path, (photo.width, photo.height), []) for path, photo in photos], random.Random(0)
     for own, (_, photo) in zip(asked, photos, strict=True):
+        if any(one.ignored for one in photo.annotations):
+            # A crowd hides how many there are, and what they hold.
+            continue
         everybody = sorted(_boxes(photo, "person"), key=lambda box: box[0] + box[2])
         people = [box for box in everybody if 6 * area(box) > max(map(area, everybody))]
         if 3 <= len(people) == len(everybody) <= 5:

@@ -2,4 +2,4 @@
 task: detection
 
 data:
-  _target_: grounding.detection.sets.Voc
+  _target_: grounding.data.sets.Voc

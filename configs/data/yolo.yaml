@@ -2,4 +2,4 @@
 task: detection
 
 data:
-  _target_: grounding.detection.sets.Yolo
+  _target_: grounding.data.sets.Yolo

@@ -1,5 +1,5 @@
 # @package _global_
-# The detector alone, choosing among all its boxes. Nothing is trained.
+# The detector alone. A phrase's candidates are its best boxes, however many the detector has. Nothing is trained.
 network:
   _target_: grounding.model.network.ZeroShot
 
@@ -9,8 +9,8 @@ model:
   absent_below: 0
 
 candidates:
-  per_phrase: 0
-  shared: 576
+  per_phrase: 96
+  shared: 0
   nms: 1.0
   groups: false
   descriptions: false

@@ -7,16 +7,16 @@ from pathlib import Path, PurePosixPath
 
 from grounding.annotator.documents import Sentence
 from grounding.annotator.project import Class, Project, StoredPhoto
-from grounding.detection.jobs.exports import Labelled, Question, distinct_stems, jsonl_text
-from grounding.detection.records import AnnotatedPhoto, Annotation
-from grounding.detection.sets import writing
-from grounding.detection.sets.writing import WrittenBox, WrittenPhoto
+from grounding.data.sets import writing
+from grounding.data.sets.writing import WrittenBox, WrittenPhoto
 from grounding.errors import GroundingError
 from grounding.io.images import image_bytes
 from grounding.io.own_files import PAGE, OwnFiles
+from grounding.jobs.exports import Labelled, Question, distinct_stems, jsonl_text
 from grounding.prediction.answers import GroundedPhrase, Instance
 from grounding.prediction.picture import draw
 from grounding.structures.boxes import Box, has_area
+from grounding.structures.objects import AnnotatedPhoto, Annotation
 from grounding.structures.records import Span
 
 LABEL_FILES = ("coco.json", "train.jsonl", "val.jsonl")

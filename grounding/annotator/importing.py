@@ -10,15 +10,15 @@ from pathlib import Path, PurePosixPath
 
 from grounding.annotator.documents import Document, Kept, Mark
 from grounding.annotator.project import Project, StoredPhoto
-from grounding.detection.jobs.exports import distinct_stems
-from grounding.detection.jobs.requests import photos_under
-from grounding.detection.records import AnnotatedPhoto
-from grounding.detection.sets import Coco, LabelledSet, open_set
-from grounding.detection.sets.splits import SPLITS
+from grounding.data.sets import Coco, LabelledSet, open_set
+from grounding.data.sets.splits import SPLITS
 from grounding.errors import GroundingError, listed
 from grounding.io.files import digest, files_under, stamp, write_whole
 from grounding.io.images import is_photo, read_image
+from grounding.jobs.exports import distinct_stems
+from grounding.jobs.requests import photos_under
 from grounding.structures.boxes import has_area
+from grounding.structures.objects import AnnotatedPhoto
 
 log = logging.getLogger(__name__)
 

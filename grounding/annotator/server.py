@@ -24,8 +24,8 @@ from grounding.annotator.exporting import LABEL_FILES, Snapshot
 from grounding.annotator.importing import add_photo
 from grounding.annotator.project import Class, StaleError, StoredPhoto, UnwritableError
 from grounding.annotator.workspace import Workspace
+from grounding.data.sets.writing import upright_copy
 from grounding.detection.prompts import prompt_for
-from grounding.detection.sets.writing import upright_copy
 from grounding.errors import GroundingError
 from grounding.io import limits
 from grounding.io.files import user_path

@@ -18,14 +18,14 @@ _CONTENT = {
     "text": "encoded captions",
     "candidates": "each phrase's candidates",
     "scenes": "generated scenes",
-    "annotations": "listings of splits",
+    "annotations": "listings of splits, and fingerprints of photos",
 }
 
 
 def _parts(cache: Path) -> dict[str, Path]:
     """Only what this program wrote, so that a wrong folder loses nothing."""
     folders = [folder for kind in _CONTENT for folder in sorted(cache.glob(f"{kind}/*" + "[0-9a-f]" * 32))]
-    folders += [cache / "annotations"] * any(cache.glob("annotations/listing-*.json"))
+    folders += [cache / "annotations"] * any(cache.glob("annotations/*-" + "[0-9a-f]" * 32 + ".json"))
     return {folder.relative_to(cache).as_posix(): folder for folder in folders if folder.is_dir()}
 
 

@@ -36,7 +36,7 @@ def _arguments() -> argparse.Namespace:
     many.add_argument("--coco", type=user_path, metavar="FILE")
     many.add_argument("--yolo", type=user_path, metavar="DIR")
     many.add_argument("--jsonl", type=user_path, metavar="FILE", help="what train.py data=jsonl reads")
-    many.add_argument("--overwrite", action="store_true", help="replace what another job wrote, or drop its photos")
+    many.add_argument("--overwrite", action="store_true", help="replace what another job wrote")
     add_model_flags(parser)
     arguments = parser.parse_intermixed_args()
     questions = (arguments.caption is not None) + bool(arguments.classes)

@@ -4,8 +4,9 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
@@ -13,23 +14,39 @@ from tqdm import tqdm
 
 from grounding import __version__
 from grounding.cli.model_flags import predictor_for
-from grounding.detection.jobs.job import Job, Shard
-from grounding.detection.jobs.journal import Journal
-from grounding.detection.jobs.outputs import Outputs, check_writable
-from grounding.detection.jobs.requests import Request, folder_requests, read_requests
-from grounding.detection.sets.class_lists import read_classes
+from grounding.data.sets.class_lists import read_classes
 from grounding.errors import GroundingError
-from grounding.io.files import stamp, user_path
-from grounding.io.images import image_bytes, read_image, read_size
-from grounding.io.own_files import OwnFiles, job_name, write_own
+from grounding.io import hub
+from grounding.io.files import digest, file_digest, user_path
+from grounding.io.images import read_image, read_size
+from grounding.io.own_files import OwnFiles
+from grounding.jobs.job import Job, Shard
+from grounding.jobs.journal import Journal
+from grounding.jobs.outputs import Outputs, check_writable
+from grounding.jobs.requests import Request, folder_requests, read_requests, with_contents
 from grounding.prediction.answers import GroundedPhrase
 from grounding.prediction.picture import draw
+from grounding.runs.checkpoint import checkpoint_path
+from grounding.text.chunker_file import SHIPPED_CHUNKER
 from grounding.text.marks import read_marks
+
+_OUTPUT_FLAGS = ("picture", "explain", "pictures", "coco", "yolo", "jsonl")
 
 
 def predict(arguments: argparse.Namespace) -> None:
-    requests = _requests(arguments)
-    (_predict_many if arguments.several else _predict_one)(arguments, requests, _outputs(arguments, requests))
+    requests, owner = _requests(arguments), ""
+    if any(getattr(arguments, flag) for flag in _OUTPUT_FLAGS):
+        requests = with_contents(requests)
+        owner = _job_name(arguments, requests)
+    shard = Shard(*arguments.shard)
+    writer = f"-{shard.name}" if shard.total > 1 else ""
+    outputs = _outputs(
+        arguments, requests, partial(OwnFiles, owner=owner, overwrite=arguments.overwrite, writer=writer)
+    )
+    if arguments.several:
+        _predict_many(arguments, requests, outputs)
+    else:
+        _predict_one(arguments, requests[0], outputs)
 
 
 def _question(arguments: argparse.Namespace) -> Any:
@@ -53,21 +70,25 @@ def _requests(arguments: argparse.Namespace) -> list[Request]:
     return [Request("", arguments.image.name, arguments.image, _question(arguments), size=size)]
 
 
-def _drawing(arguments: argparse.Namespace) -> tuple[str, bool]:
-    """Trying another caption on the same photo redraws its picture."""
-    return job_name("predict.py", arguments.image), arguments.overwrite
+def _answering(arguments: argparse.Namespace) -> object:
+    """All that the answers depend on, beside the photos and the questions. A model is known by its content."""
+    files = [checkpoint_path(arguments.checkpoint or "shipped"), user_path(arguments.chunker or SHIPPED_CHUNKER)]
+    models = [file_digest(file) if file.is_file() else None for file in files]
+    folders = (arguments.encoder, arguments.detector, arguments.image_encoder)
+    models += [folder and hub.fingerprint(folder) for folder in folders]
+    return [__version__, models, arguments.effort, arguments.threshold]
 
 
-def _outputs(arguments: argparse.Namespace, requests: Sequence[Request]) -> Outputs:
-    shard, question = (
-        Shard(*arguments.shard),
-        None if arguments.batch else arguments.caption or list(requests[0].caption),
-    )
-    # A job is its photos and its question. With another model or threshold, it is the same job done again.
-    owner = job_name("predict.py", arguments.batch or arguments.image, question)
-    own_files = partial(
-        OwnFiles, owner=owner, overwrite=arguments.overwrite, writer=f"-{shard.name}" * (shard.total > 1)
-    )
+def _job_name(arguments: argparse.Namespace, requests: Sequence[Request]) -> str:
+    """A job is its photos' content, its questions, its model and its thresholds."""
+    kept = [arguments.present, arguments.several_classes]
+    identity = digest([[request.key for request in requests], _answering(arguments), kept])
+    return f"predict.py {identity[:12]}, which had other photos, questions, models or thresholds"
+
+
+def _outputs(
+    arguments: argparse.Namespace, requests: Sequence[Request], own_files: Callable[[Path], OwnFiles]
+) -> Outputs:
     folders = (arguments.coco, arguments.yolo, arguments.jsonl, arguments.pictures)
     outputs = Outputs([one.path for one in requests], own_files, *folders)
     single = {f"--{flag}": path for flag in ("picture", "explain") if (path := getattr(arguments, flag))}
@@ -78,10 +99,10 @@ def _outputs(arguments: argparse.Namespace, requests: Sequence[Request]) -> Outp
         if os.path.realpath(path) in inputs:
             raise GroundingError(f"{path} is named twice, as an input or as another output. Choose another name.")
         inputs.add(os.path.realpath(path))
-    outputs.check((one.path, one.image) for one in requests)
+    outputs.check()
     for flag, path in single.items():
         check_writable(flag, path, is_folder=False)
-        OwnFiles(path.parent, *_drawing(arguments)).check(path)
+        own_files(path.parent).check(path)
     return outputs
 
 
@@ -94,8 +115,8 @@ def _table(phrases: Sequence[GroundedPhrase]) -> str:
     return tabulate(rows, header, floatfmt=("", *[".0f"] * 4, ".2f", ".2f"), disable_numparse=[0])
 
 
-def _predict_one(arguments: argparse.Namespace, requests: Sequence[Request], outputs: Outputs) -> None:
-    (request,), predictor = requests, predictor_for(arguments)
+def _predict_one(arguments: argparse.Namespace, request: Request, outputs: Outputs) -> None:
+    predictor = predictor_for(arguments)
     phrases = predictor.predict(request.path, request.caption, threshold=arguments.threshold)
     if not phrases:
         print("No phrase was found. Mark them by hand, as in: [a man] feeds [his dog]", file=sys.stderr)
@@ -103,24 +124,14 @@ def _predict_one(arguments: argparse.Namespace, requests: Sequence[Request], out
         print(json.dumps({"phrases": [phrase.as_json() for phrase in phrases]}))
     elif phrases:
         print(_table(phrases))
-    job = Job(requests, outputs, None, arguments.present, not arguments.several_classes)
+    job = Job([request], outputs, None, arguments.present, not arguments.several_classes)
     photo = job.labelled([request._replace(phrases=phrases)])
-    if path := arguments.picture:
-        write_own(path, image_bytes(draw(request.path, *photo.questions[0], present=1e-9), path), *_drawing(arguments))
-    if path := arguments.explain:
-        write_own(
-            path, image_bytes(predictor.explain(request.path, request.caption).picture(), path), *_drawing(arguments)
-        )
+    if arguments.picture:
+        outputs.write_picture(arguments.picture, draw(request.path, *photo.questions[0], present=1e-9))
+    if arguments.explain:
+        outputs.write_picture(arguments.explain, predictor.explain(request.path, request.caption).picture())
     outputs.write_photo(0, photo)
     outputs.write_labels(lambda: [photo])
-
-
-def _identity(arguments: argparse.Namespace) -> object:
-    """What the answers depend on. A model file's size and time stand for its content."""
-    models = [user_path(one) if one else None for one in (arguments.checkpoint, arguments.chunker)]
-    stamps = [path and path.is_file() and [str(path.resolve()), *stamp(path)[:2]] for path in models]
-    folders = [arguments.encoder, arguments.detector, arguments.image_encoder]
-    return [__version__, stamps, folders, arguments.effort, arguments.threshold]
 
 
 def _predict_many(arguments: argparse.Namespace, requests: Sequence[Request], outputs: Outputs) -> None:
@@ -130,7 +141,7 @@ def _predict_many(arguments: argparse.Namespace, requests: Sequence[Request], ou
         phrases = predictor.predict(request.path, request.caption, threshold=arguments.threshold)
         return request._replace(phrases=phrases, size=read_size(request.path))
 
-    journal = Journal(outputs.progress, _identity(arguments), shard.name) if outputs.progress else None
+    journal = Journal(outputs.progress, _answering(arguments), shard.name) if outputs.progress else None
     job = Job(requests, outputs, journal, arguments.present, not arguments.several_classes)
     count, errors = sum(map(shard.owns, requests)), []
     try:

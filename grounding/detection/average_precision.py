@@ -9,8 +9,8 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from grounding.detection.records import AnnotatedPhoto, Annotation, Detection
 from grounding.structures.boxes import HIT_IOU, Box, iou, overlaps, stacked
+from grounding.structures.objects import AnnotatedPhoto, Annotation, Detection
 
 _FIGURES = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large")
 

@@ -12,14 +12,13 @@ from grounding.detection.calibration import calibration_of, corrected
 from grounding.detection.fusion import fused
 from grounding.detection.probe import Probe
 from grounding.detection.prompts import Prompt, check_distinct, prompt_for
-from grounding.detection.records import Detection
 from grounding.detection.views import AugmentedRegions
 from grounding.regions.protocols import Detector
-from grounding.structures.boxes import HIT_IOU, in_pixels, overlaps, stacked
+from grounding.structures.boxes import HIT_IOU, in_pixels, overlaps
+from grounding.structures.objects import Detection
 
 # With a threshold of 0, at least this many are given, which is what AP is computed from.
 BEST = 300
-_SAME_OBJECT = 0.7
 
 
 class ScoredBoxes(NamedTuple):
@@ -131,9 +130,3 @@ def detections(found: Mapping[str, ScoredBoxes], size: tuple[float, float], thre
         order = order[: max(BEST, sum(int((one.chances >= one.threshold).sum()) for one in kept))]
     rows = zip(order.tolist(), torch.cat([one.boxes for one in kept])[order].tolist(), chances.tolist(), strict=False)
     return [Detection(labels[index], in_pixels(box, *size), chance) for index, box, chance in rows]
-
-
-def one_class_each(found: Sequence[Detection]) -> list[Detection]:
-    """Where classes claim one box, the surest keeps it. A hat on a person has a box of its own, so both stay."""
-    boxes, scores = stacked([[one.box for one in found]])[0, : len(found)], torch.tensor([one.score for one in found])
-    return [found[index] for index in nms(boxes, scores, _SAME_OBJECT).tolist()]

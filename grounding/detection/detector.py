@@ -10,11 +10,10 @@ from typing import Self
 import torch
 from cachetools import LRUCache
 
-from grounding.detection.classifier import Classifier, ScoredBoxes, detections, one_class_each
+from grounding.detection.classifier import Classifier, ScoredBoxes, detections
 from grounding.detection.examples import Example, checked_examples, labelled
 from grounding.detection.learning import Outcome, learn
 from grounding.detection.probe import Probe, superseded
-from grounding.detection.records import AnnotatedPhoto, Detection
 from grounding.detection.views import AugmentedRegions, check_effort, views_for
 from grounding.errors import GroundingError
 from grounding.io.files import digest, user_path
@@ -23,6 +22,7 @@ from grounding.io.own_files import OwnFiles, write_own
 from grounding.prediction.loading import LoadedModel, load_model
 from grounding.prediction.photos import KnownPhoto
 from grounding.runs.checkpoint import exported, load_checkpoint
+from grounding.structures.objects import AnnotatedPhoto, Detection, one_class_each
 from grounding.text.reading import classes_of
 
 _REMEMBERED_QUESTIONS = 16

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from grounding.detection.records import AnnotatedPhoto, Annotation, checked_box
 from grounding.errors import GroundingError
 from grounding.io.images import ImageLike
+from grounding.structures.objects import AnnotatedPhoto, Annotation, checked_box
 
 Example = tuple[ImageLike, Mapping[str, Sequence[Sequence[float]]]]
 

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from grounding.detection.calibration import Platt
-from grounding.detection.records import AnnotatedPhoto
 from grounding.detection.views import AugmentedRegions
 from grounding.structures.boxes import HIT_IOU, apply_offsets, encode_offsets, iou, overlaps, stacked
+from grounding.structures.objects import AnnotatedPhoto
 
 # A region that overlaps a gold box this much learns to move onto it.
 _NEAR_IOU = 0.4

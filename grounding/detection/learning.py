@@ -12,8 +12,8 @@ from grounding.detection.classifier import Classifier, ScoredBoxes, detections
 from grounding.detection.fitting import Fitter, Rows, platt_scaling, sampled
 from grounding.detection.probe import Probe
 from grounding.detection.prompts import ANYTHING, prompt_for
-from grounding.detection.records import AnnotatedPhoto
 from grounding.detection.views import AugmentedRegions
+from grounding.structures.objects import AnnotatedPhoto
 
 # L2 penalties, from the strongest down. Infinity leaves the boxes alone.
 _PENALTIES = (1.0, 0.15, 0.025)

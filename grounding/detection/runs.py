@@ -2,18 +2,20 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from grounding.data.leaks import Split, refuse_leaks
 from grounding.data.readers import JsonLines
+from grounding.data.sets import LabelledSet
+from grounding.data.sets.class_lists import with_prompts
+from grounding.data.sets.jsonl import JsonClasses
 from grounding.detection.average_precision import Scored, mistakes
-from grounding.detection.classifier import Classifier, detections, one_class_each
+from grounding.detection.classifier import Classifier, detections
 from grounding.detection.learning import learn
 from grounding.detection.phrases import class_ranking
 from grounding.detection.probe import Probe, superseded
-from grounding.detection.sets import LabelledSet
-from grounding.detection.sets.class_lists import with_prompts
-from grounding.detection.sets.jsonl import JsonClasses
 from grounding.detection.stored_views import StoredViews
 from grounding.errors import GroundingError, listed
 from grounding.evaluation.recall import Results
@@ -24,6 +26,7 @@ from grounding.runs.checkpoint import Checkpoint, ModelCard, checkpoint_bytes
 from grounding.runs.folder import RunFolder
 from grounding.runs.settings import Settings
 from grounding.runs.writing import SCORE, Inputs, RunWriter, check_same_experiment, check_unused, writing
+from grounding.structures.objects import one_class_each
 from grounding.training.evaluating import write_results
 from grounding.training.tracking import check_tracking, loggers_of, with_run_id
 from grounding.training.trainer import build_trainer
@@ -59,19 +62,30 @@ class _Run:
                 raise GroundingError(f"The {split} split of {data.root} has no box.")
             else:
                 log.info("%s: %s photos and no box, so it is not scored", split, f"{len(photos):,}")
+        compared = dict(self.photos)
+        if card.probes and card.settings.data == settings.data and "train" not in compared and data.has("train"):
+            # The run that learnt the classes need not have scored the split that is evaluated now.
+            with suppress(GroundingError):
+                compared = {"train": data.labelled("train")} | compared
+        files = {split: {photo.id: photo.file for photo in own} for split, own in compared.items()}
+        refuse_leaks([Split(name, name == "train", "", data.images, files[name]) for name in files], settings.cache)
         parts.pin_revisions(settings)
         self.detector: Any = parts.build_regions(settings, trainer.strategy.root_device)
         self.start = self.classifier(card)
         words = {name: self.start.words_for(name) if own == name else own for name, own in data.classes.items()}
         prompts = with_prompts(words, settings.data.prompts or {}, "data.prompts")
         self.classes = words | {name: prompt for name, prompt in prompts.items() if prompt != name}
+        self._source, self._settings = data, settings
+        self._check_unseen()
+
+    @property
+    def inputs(self) -> Inputs:
         # Stored runs know their data by this digest, which is older than `Annotation.is_crowd`.
-        digests = {
+        annotations = {
             split: digest([(*photo[:4], [one[:4] for one in photo.annotations]) for photo in own])
             for split, own in self.photos.items()
         }
-        self.inputs, self._source, self._settings = Inputs(digests, []), data, settings
-        self._check_unseen()
+        return Inputs(annotations, {split: digest(views.keys) for split, views in self.views.items()}, [])
 
     def _check_unseen(self) -> None:
         """The page learns from all that is confirmed, and so from the photos that it exports as val."""

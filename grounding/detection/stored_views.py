@@ -6,8 +6,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from grounding.data.readers.base import collection_of
-from grounding.detection.records import AnnotatedPhoto
-from grounding.detection.sets import LabelledSet
+from grounding.data.sets import LabelledSet
 from grounding.detection.views import AugmentedRegions, views_for
 from grounding.io.cache import Tensors
 from grounding.io.images import read_image, read_size
@@ -15,6 +14,7 @@ from grounding.regions.extraction import locate_images
 from grounding.regions.protocols import Extractor
 from grounding.regions.store import Regions, RegionStore
 from grounding.regions.tiling import View, extract_views
+from grounding.structures.objects import AnnotatedPhoto
 
 
 class StoredViews:

@@ -209,6 +209,12 @@ def digest(value: object) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 
+def file_digest(path: Path) -> str:
+    """The `digest` of its content, which is never all in memory."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
 def stamp(path: Path | str) -> list[int]:
     """What changes whenever a file does. The ctime catches a copy that preserved size and mtime."""
     status = os.stat(path)  # noqa: PTH116  (a Path for each of 60,000 files is slow)

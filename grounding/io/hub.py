@@ -13,6 +13,8 @@ from grounding.io.files import digest, stamp
 
 # With telemetry on, the hub client goes online even to load a model that is on disk.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+# Otherwise transformers downloads and runs code from the hub for a model on a GPU. This covers a user's own parts too.
+os.environ.setdefault("USE_HUB_KERNELS", "NO")
 
 
 def fetch(name: str, loader: Callable[..., Any], **options: Any) -> Any:
@@ -61,10 +63,9 @@ def load_config(name: str, revision: str | None = None) -> Any:
 
 def load_model(name: str, model_class: Any, revision: str | None = None) -> Any:
     """In float32. transformers would fill any weights that the files lack with random numbers; that is refused."""
+    options = {"revision": revision, "output_loading_info": True, "trust_remote_code": False, "use_kernels": False}
     with _quietly():
-        model, report = fetch(
-            name, model_class.from_pretrained, revision=revision, output_loading_info=True, trust_remote_code=False
-        )
+        model, report = fetch(name, model_class.from_pretrained, **options)
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise GroundingError(
             f"The model {name} lacks {len(missing)} of the weights of a {type(model).__name__}: {listed(missing, 3)}. "

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from grounding.errors import GroundingError
-from grounding.io.files import append_record, digest, replacing, whole_records
+from grounding.io.files import append_record, digest, file_digest, replacing, whole_records
 
 LEDGER = ".written-by-grounding"
 # No other job may replace this one's files, even when asked to overwrite.
@@ -37,10 +37,7 @@ class OwnFiles:
         return {(str(name), str(checksum)): "".join(map(str, owner)) for name, checksum, *owner in records}
 
     def _key(self, path: Path, checksum: str | None = None) -> tuple[str, str]:
-        if checksum is None:
-            with path.open("rb") as file:
-                checksum = hashlib.file_digest(file, "sha256").hexdigest()
-        return path.relative_to(self.folder).as_posix(), checksum[:32]
+        return path.relative_to(self.folder).as_posix(), (checksum or file_digest(path))[:32]
 
     def _record(self, key: tuple[str, str]) -> None:
         if self._owners.get(key) != self.owner:
@@ -75,7 +72,7 @@ class OwnFiles:
         if not self.overwrite or owner == PAGE:
             force = "" if PAGE in (owner, self.owner) else ", or add --overwrite (overwrite=True in Python)"
             raise GroundingError(
-                f"{path} belongs to another job, {owner or 'of an earlier release'}, so it is not replaced. "
+                f"{path} belongs to another job ({owner or 'of an earlier release'}), so it is not replaced. "
                 f"Choose another name, or move it away{force}."
             )
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from grounding.crf.potentials import full_precision
 from grounding.errors import GroundingError
 from grounding.model.extensions import entities, null_label
 from grounding.model.extensions.negation import decided_roles
@@ -10,7 +11,7 @@ from grounding.model.grounder import decode
 from grounding.model.image_encoder import past_image_encoder
 from grounding.model.pins import given_pins
 from grounding.model.ranking import Decoding, Ranking, rank
-from grounding.structures.batch import Batch
+from grounding.structures.batch import Batch, Scores
 
 
 @torch.no_grad()
@@ -24,6 +25,13 @@ def answer(
         raise GroundingError(
             "The network's scores are not numbers, so its training has diverged. Start a run with a lower optimizer.lr."
         )
+    return _decided(network, batch, scores, decoding, pins, explain)
+
+
+@full_precision
+def _decided(
+    network: nn.Module, batch: Batch, scores: Scores, decoding: Decoding, pins: Tensor | None, explain: bool
+) -> list[Ranking]:
     named = None
     if batch.coreference:
         negated = decided_roles(batch, scores)[1] if "roles" in scores.extras else torch.zeros_like(batch.parts)

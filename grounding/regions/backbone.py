@@ -1,5 +1,6 @@
 """A pretrained image backbone of transformers: from a photo to its feature map."""
 
+import inspect
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -28,7 +29,7 @@ def _colours(name: str, revision: str | None) -> tuple[Tensor, bool]:
     """The mean and the spread that its processor takes out, and whether it reads BGR."""
     from transformers import AutoImageProcessor
 
-    if Path(name).is_dir() and not Path(name, "preprocessor_config.json").is_file():
+    if Path(name).is_dir() and not any(Path(name).glob("*processor_config.json")):
         return torch.tensor(_IMAGENET), False
     processor = hub.fetch(name, AutoImageProcessor.from_pretrained, revision=revision, trust_remote_code=False)
     given = [processor.image_mean, processor.image_std] if getattr(processor, "do_normalize", False) else [[0.0], [1.0]]
@@ -47,6 +48,10 @@ class Backbone(nn.Module):
         network = hub.load_model(name, AutoModel, revision)
         # CLIP and its kin also have a text tower.
         self.network = getattr(network, "vision_model", network)
+        # A ViT reads only the size that it was trained at, unless it is told to resize its position embeddings.
+        can_resize = "interpolate_pos_encoding" in inspect.signature(self.network.forward).parameters
+        is_other_size = getattr(self.network.config, "image_size", size) != size
+        self.options = {"interpolate_pos_encoding": True} if can_resize and is_other_size else {}
         # Models of text, and those that give no grid, fail here, each in its own way.
         try:
             with torch.no_grad():
@@ -67,7 +72,7 @@ class Backbone(nn.Module):
 
     def _map(self, pixels: Tensor) -> Tensor:
         # Always in eval mode: a few photos a step would spoil BatchNorm's statistics.
-        outputs = self.network.eval()(pixel_values=pixels, output_hidden_states=True)
+        outputs = self.network.eval()(pixel_values=pixels, output_hidden_states=True, **self.options)
         states = (outputs.get("reshaped_hidden_states") or [outputs.last_hidden_state])[-1]
         if states.dim() == 4:
             # The map is square, which tells whether its channels come first or last.
@@ -88,7 +93,9 @@ class FeatureMaps:
 
     @property
     def settings(self) -> dict[str, object]:
-        return {"kind": "maps", "model": hub.fingerprint(self.name, self.revision), "size": self.size}
+        settings = {"kind": "maps", "model": hub.fingerprint(self.name, self.revision), "size": self.size}
+        # Stores from before release 5 hold such a folder's maps under the wrong normalisation.
+        return settings | ({"processor": True} if Path(self.name, "processor_config.json").is_file() else {})
 
     @cached_property
     def backbone(self) -> Backbone:

@@ -1,4 +1,4 @@
-"""OWL-ViT's image encoder in 8-bit integers. An x86 CPU runs it faster, and any device gives the same features."""
+"""OWL-ViT's image encoder in 8-bit integers. Only an x86 CPU has the kernels for it."""
 
 import math
 import platform
@@ -20,6 +20,10 @@ _MIXED_CHANNELS = 32
 _QUICK_GELU = 1.702
 
 
+def has_int8_kernels(device: torch.device) -> bool:
+    return device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
+
+
 def _hadamard(size: int) -> Tensor:
     """The rotation that spreads each of `size` channels evenly over them all. `size` is a power of two."""
     if size == 1:
@@ -35,35 +39,27 @@ class Int8Linear:
     """
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        self.has_kernel = weight.device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
-        self.rotation = _hadamard(math.gcd(weight.shape[1], _MIXED_CHANNELS)).to(weight.device)
+        self.rotation = _hadamard(math.gcd(weight.shape[1], _MIXED_CHANNELS))
         weight, self.bias = self._rotated(weight), bias
         self.scales = weight.abs().amax(1).clamp_min(1e-12) / _WEIGHT_RANGE
         rounded = (weight / self.scales[:, None]).round()
-        self.weight = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None) if self.has_kernel else rounded
+        self.weight = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
         # These cancel the inputs' zero point, which is quicker than leaving that to the kernel.
         self.offsets = -_INPUT_ZERO * rounded.sum(1) * self.scales
 
     def _rotated(self, rows: Tensor) -> Tensor:
         blocks = rows.reshape(-1, len(self.rotation))
-        if self.has_kernel:
-            # The rotation is symmetric, and oneDNN multiplies so narrow a matrix twice as fast.
-            return torch.ops.mkldnn._linear_pointwise(blocks, self.rotation, None, "none", [], "").view(rows.shape)
-        return (blocks @ self.rotation).view(rows.shape)
+        # The rotation is symmetric, and oneDNN multiplies so narrow a matrix twice as fast.
+        return torch.ops.mkldnn._linear_pointwise(blocks, self.rotation, None, "none", [], "").view(rows.shape)
 
     def __call__(self, tokens: Tensor) -> Tensor:
         tokens = self._rotated(tokens)
         step = tokens.amax(-1, keepdim=True).maximum(-tokens.amin(-1, keepdim=True)).clamp_min(1e-12) / _INPUT_RANGE
         # The conversion truncates, so half a step makes it round. It is several times quicker by way of int16.
         rounded = tokens.mul_(1 / step).add_(_INPUT_ZERO + 0.5).to(torch.int16).to(torch.uint8)
-        if self.has_kernel:
-            weight = (self.weight, self.scales, self.zeros, self.offsets)
-            product = torch.ops.onednn.qlinear_pointwise(
-                rounded, 1.0, 0, *weight, 1.0, 0, torch.float32, "none", [], ""
-            )
-        else:
-            product = functional.linear(rounded.float() - _INPUT_ZERO, self.weight) * self.scales
+        weight = (self.weight, self.scales, self.zeros, self.offsets)
+        product = torch.ops.onednn.qlinear_pointwise(rounded, 1.0, 0, *weight, 1.0, 0, torch.float32, "none", [], "")
         return torch.addcmul(self.bias, product, step, out=product)
 
 

@@ -16,7 +16,7 @@ from torchvision.transforms.functional import pil_to_tensor
 from grounding.errors import GroundingError
 from grounding.io import hub
 from grounding.io.batching import similar_lengths
-from grounding.regions.int8 import ROUNDING_VERSION, quantise
+from grounding.regions.int8 import ROUNDING_VERSION, Patches, has_int8_kernels, quantise
 from grounding.regions.store import Regions
 
 # A store serves any data set, so when it keeps fewer boxes it ranks them by these and not by a split's head words.
@@ -40,7 +40,8 @@ class Owl:
     Args:
         model: a hub name or a folder, of either family and any size.
         keep: how many of its boxes to give for an image; all by default.
-        int8: run the image encoder in 8-bit integers, which is faster on an x86 CPU and changes the features a little.
+        int8: on an x86 CPU, run the image encoder in 8-bit integers, which is faster and changes the features a little.
+            Any other device runs it exactly, and so fills the exact store.
         revision: the hub commit to load.
     """
 
@@ -52,8 +53,8 @@ class Owl:
         device: torch.device | str = "cpu",
         revision: str | None = None,
     ) -> None:
-        self.model, self.keep, self.int8, self.device = model, keep, int8, torch.device(device)
-        self.revision = revision
+        self.model, self.keep, self.revision, self.device = model, keep, revision, torch.device(device)
+        self.int8 = int8 and has_int8_kernels(self.device)
         self.batch_size = 1 if self.device.type == "cpu" else 16
         self._queries: LRUCache[str, Tensor] = LRUCache(_REMEMBERED_QUERIES)
 
@@ -85,8 +86,12 @@ class Owl:
     @cached_property
     def network(self) -> Any:
         network = hub.load_model(self.model, self._library_class("ForObjectDetection"), self.revision).to(self.device)
+        vision_model = getattr(network, self.family).vision_model
         if self.int8:
-            quantise(getattr(network, self.family).vision_model)
+            quantise(vision_model)
+        elif self.device.type == "cuda":
+            # cuDNN would round the convolution to TF32, and a store must hold the same features whatever filled it.
+            vision_model.embeddings.patch_embedding = Patches(vision_model.embeddings.patch_embedding)
         return network
 
     @cached_property

@@ -101,17 +101,24 @@ class ModelCard(NamedTuple):
         trained, given = self.settings.regions, settings.regions
         if trained.target != given.target:
             raise GroundingError(f"The checkpoint was trained on {trained.target}, and cannot read {given.target}.")
-        trained_with, given_now = self.settings.flat(), settings.flat()
-        for key in ("regions.model", "regions.count", "image_encoder.name"):
-            values = (trained_with[key], given_now[key])
+        self._check_same(settings, "regions.model", "regions.count", "image_encoder.name")
+        if self.settings.image_encoder.finetune and not settings.image_encoder.finetune:
+            raise GroundingError("The checkpoint has a backbone of its own, so it needs image_encoder.finetune=true.")
+
+    def check_encoders(self, settings: Settings) -> None:
+        """For scoring. Fine-tuning may change these, since the weights then learn their new inputs."""
+        self._check_same(settings, "encoder.name", "image_encoder.size")
+
+    def _check_same(self, settings: Settings, *keys: str) -> None:
+        trained_with, given = self.settings.flat(), settings.flat()
+        for key in keys:
+            values = (trained_with[key], given[key])
             # A folder may be a copy of the same model, which only its sizes can check.
             is_moved = all(values) and any(
                 isinstance(one, str) and ("/" not in one or Path(one).is_absolute()) for one in values
             )
             if values[0] != values[1] and not is_moved:
                 raise GroundingError(f"The checkpoint was trained on {key}={values[0]}, and cannot read {values[1]}.")
-        if self.settings.image_encoder.finetune and not settings.image_encoder.finetune:
-            raise GroundingError("The checkpoint has a backbone of its own, so it needs image_encoder.finetune=true.")
 
     def check_sizes(self, sizes: InputSizes, settings: Settings) -> None:
         if settings.image_encoder.finetune:

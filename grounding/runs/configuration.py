@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -57,6 +58,11 @@ def _checked(values: dict[str, Any], typed: Sequence[str] = ()) -> Settings:
         if value := getattr(group, key):
             setattr(group, key, os.path.abspath(user_path(value)))  # noqa: PTH100  (links stay as typed)
     return settings
+
+
+def path_override(key: str, path: Path | str) -> str:
+    """KEY=PATH, quoted for Hydra whatever the path holds."""
+    return f"{key}={QuotedString(str(path), Quote.single).with_quotes()}"
 
 
 def named_keys(overrides: Sequence[str]) -> list[str]:

@@ -9,7 +9,7 @@ from grounding.errors import GroundingError, check_format_version
 from grounding.io.files import validated
 from grounding.runs.settings import READERS, TARGET_RULES, Settings
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 _REGIONS = {
     "owlvit": "grounding.regions.owl.Owl",
@@ -17,11 +17,14 @@ _REGIONS = {
     "imported": "grounding.regions.imported.source.ImportedRegions",
 }
 _NETWORKS = {"default": "Grounder", "paper": "PaperGrounder", "zero_shot": "ZeroShot"}
+_SETS = ("Coco", "Yolo", "Voc")
 _MOVED = {
     "grounding.model.losses.SoftLabelLoss": "grounding.model.loss.SoftLabelLoss",
     "grounding.model.ours.loss.SoftLabelLoss": "grounding.model.loss.SoftLabelLoss",
-    **{f"grounding.data.readers.{name}": READERS[name.lower()] for name in ("Coco", "Yolo", "Voc")},
-    **{f"grounding.data.readers.{name.lower()}.{name}": READERS[name.lower()] for name in ("Coco", "Yolo", "Voc")},
+    **{f"grounding.data.readers.{name}": READERS[name.lower()] for name in _SETS},
+    **{f"grounding.data.readers.{name.lower()}.{name}": READERS[name.lower()] for name in _SETS},
+    **{f"grounding.detection.sets.{name}": READERS[name.lower()] for name in _SETS},
+    **{f"grounding.detection.sets.{name.lower()}.{name}": READERS[name.lower()] for name in _SETS},
 }
 # What held before a key existed, where that is not its default.
 _BEFORE_THEY_EXISTED = {"candidates": {"descriptions": False}, "model": {"instances": False, "absent_below": 0.0}}
@@ -35,14 +38,17 @@ def _from_version_1(values: dict[str, Any]) -> None:
     values |= {"targets": {"_target_": TARGET_RULES[values["model"]["labels"]]}, "loss": {}, "callbacks": {}}
 
 
+def _follow_moved_classes(values: dict[str, Any]) -> None:
+    for part in (values["data"], values["loss"], *values.get("mix", {}).values()):
+        if part.get("_target_") in _MOVED:
+            part["_target_"] = _MOVED[part["_target_"]]
+
+
 def _from_version_3(values: dict[str, Any], learnt_classes: bool) -> None:
     """Version 2 differs from it only in the keys that it lacks and in where its classes were."""
     for group, earlier in (_BEFORE_THEY_EXISTED | {"compose": {}}).items():
         values[group] = earlier | values.get(group, {})
     model, trainer = values["model"], values["trainer"]
-    for part in (values["data"], values["loss"], *values.get("mix", {}).values()):
-        if part.get("_target_") in _MOVED:
-            part["_target_"] = _MOVED[part["_target_"]]
     for part in (values["network"], values["loss"]):
         if str(part.get("_target_")).startswith("grounding."):
             model |= {key: part.pop(key) for key in list(part) if key in model}
@@ -65,7 +71,7 @@ def _from_version_3(values: dict[str, Any], learnt_classes: bool) -> None:
             "reasons": False,
         }
 
-    is_class_set = values["data"]["_target_"].startswith("grounding.detection.") and values.get("init")
+    is_class_set = values["data"]["_target_"].startswith("grounding.data.sets.") and values.get("init")
     is_jsonl = values["data"]["_target_"] == READERS["jsonl"]
     values["task"] = "detection" if is_class_set or (is_jsonl and learnt_classes) else "grounding"
     callbacks = trainer.get("callbacks") or []
@@ -84,6 +90,8 @@ def stored_settings(values: Any, version: object, source: object, learnt_classes
         values = copy.deepcopy(values)
         if version == 1:
             _from_version_1(values)
+        if version in (1, 2, 3, 4):
+            _follow_moved_classes(values)
         if version in (1, 2, 3):
             _from_version_3(values, learnt_classes)
         return validated(Settings, values, source)

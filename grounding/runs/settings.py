@@ -26,9 +26,9 @@ READERS = {
     "jsonl": "grounding.data.readers.JsonLines",
     "mdetr": "grounding.data.readers.Mdetr",
     "refcoco": "grounding.data.readers.RefCoco",
-    "coco": "grounding.detection.sets.Coco",
-    "yolo": "grounding.detection.sets.Yolo",
-    "voc": "grounding.detection.sets.Voc",
+    "coco": "grounding.data.sets.Coco",
+    "yolo": "grounding.data.sets.Yolo",
+    "voc": "grounding.data.sets.Voc",
 }
 
 
@@ -91,7 +91,7 @@ class Regions(Part):
     offered = ("model", "keep", "int8", "source", "skip_damaged", "count")
     model: str = "google/owlvit-base-patch32"  # the detector: a hub name or a folder
     keep: Size | None = None  # boxes to store for an image; null: all 576, at 0.9 MB an image
-    int8: bool = False  # round the detector to 8 bits, which an x86 CPU runs faster; it has a store of its own
+    int8: bool = False  # on an x86 CPU, round the detector to 8 bits, which is faster; it has a store of its own
     source: str | None = None  # for regions=imported: a file, a folder or a glob
     skip_damaged: bool = False  # pass over imported rows that are cut short, in place of stopping
     count: Annotated[int, Field(gt=0, le=limits.CANDIDATES)] | None = None  # how many boxes, for regions=anchors

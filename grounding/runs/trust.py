@@ -44,7 +44,7 @@ def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
 
 def _is_our_part(target: str, group: str) -> bool:
     module, _, name = target.rpartition(".")
-    if not re.fullmatch(r"grounding\.(data|detection\.sets|regions|model)(\.\w+)*", module):
+    if not re.fullmatch(r"grounding\.(data|regions|model)(\.\w+)*", module):
         return False
     if (group, target) == ("network", GROUNDER):
         return True

@@ -58,9 +58,10 @@ def progress_of(last: Mapping[str, Any]) -> Progress:
 
 
 class Inputs(NamedTuple):
-    """A digest of each split's annotations, and `EncodedPhoto.signature` of the first val photo."""
+    """Digests of each split's annotations and of its photos, and `EncodedPhoto.signature` of the first val photo."""
 
     data: Mapping[str, str]
+    photos: Mapping[str, str]
     signature: Sequence[float]
 
     def check_against(self, earlier: Mapping[str, Any], folder: Path) -> None:
@@ -68,6 +69,8 @@ class Inputs(NamedTuple):
         for split in (name for name in self.data if name.rpartition("_")[2] in ("train", "val")):
             if earlier.get("data", {}).get(split, self.data[split]) != self.data[split]:
                 raise GroundingError(f"The {split} data is not what {folder} began with. Restore it, or start anew.")
+            if earlier.get("photos", {}).get(split, self.photos[split]) != self.photos[split]:
+                raise GroundingError(f"A {split} photo has changed since {folder} began. Restore it, or start anew.")
         before = earlier.get("signature", self.signature)
         if len(before) != len(self.signature) or math.dist(before, self.signature) > _OTHER_MODEL:
             raise GroundingError(f"The encoder or the regions are not those that {folder} began with. Restore them.")

@@ -11,12 +11,14 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 
 from grounding.data.collating import collate, collate_labelled, reachable
 from grounding.data.dataset import PreparedSplit, SingleCaptions
+from grounding.data.leaks import refuse_leaks
 from grounding.data.listing import Listing, PackedPhoto, anchors_of, in_parts
 from grounding.data.preparing import Preparer, read_pixels, stored_map, text_folder
 from grounding.data.readers.base import Tested, collection_of
 from grounding.errors import GroundingError, listed
 from grounding.evaluation.recall import PROTOCOLS
 from grounding.io.cache import ONE_PROCESS, Processes
+from grounding.io.files import digest
 from grounding.regions.extraction import ExtractedRegions, extract_regions, locate_images
 from grounding.regions.proposing import Proposer
 from grounding.regions.protocols import Detector, Importer, Releasable
@@ -78,6 +80,7 @@ class GroundingDataModule(LightningDataModule):
         self.splits: dict[str, PreparedSplit] = {}
         # The epoch and the batch at which a resumed run goes on.
         self.position = (0, 0)
+        self._device: torch.device | str = "cpu"
 
     @cached_property
     def _by_set(self) -> dict[str, Listing]:
@@ -90,13 +93,11 @@ class GroundingDataModule(LightningDataModule):
         listings = {name: self._by_set[name] for name in self.names}
         for name in [name for name in self._by_set if name not in listings]:
             listings["train"] = listings["train"].joined(self._by_set[name])
-        is_whole = (
-            listings["train"].is_of_expressions if self._trains else self.trained and self.trained.whole_expressions
-        )
-        if parts.reads_parts(self.settings) and not is_whole:
+        if parts.reads_parts(self.settings) and not self.has_whole_expressions:
             # What is scored is the chain that prediction makes of each caption.
             trained_with = (self.trained or self).settings.encoder.name
-            find = PhraseFinder(self.settings.chunker, {trained_with: parts.build_encoder(self.settings)})
+            encoders = {trained_with: parts.build_encoder(self.settings, self._device)}
+            find = PhraseFinder(self.settings.chunker, encoders, self._device)
             for name in listings.keys() - ({"train"} if self._trains else set()):
                 # A set of expressions in `mix` is scored as it was trained on, with each one whole.
                 if self.sets.owner(name)[0] is self.sets.main or not listings[name].is_of_expressions:
@@ -104,14 +105,30 @@ class GroundingDataModule(LightningDataModule):
         return listings
 
     @property
+    def has_whole_expressions(self) -> bool:
+        if self._trains:
+            return self._by_set["train"].is_of_expressions
+        return self.trained is not None and self.trained.whole_expressions
+
+    @property
+    def has_lone_phrases(self) -> bool:
+        return self._trains and self._by_set["train"].lone_phrases > 0
+
+    @property
     def has_absent_phrases(self) -> bool:
-        return "train" in self.listings and self.listings["train"].absent_phrases > 0
+        training = (own for name, own in self._by_set.items() if self.sets.owner(name)[1] == "train")
+        return any(listing.absent_phrases for listing in training)
 
     @property
     def inputs(self) -> Inputs:
         # A hub name and a copy in a folder differ in fingerprint, so the models are told apart by what they give.
         signature = self.splits["val"][0].signature() if "val" in self.splits else []
-        return Inputs({name: listing.identity for name, listing in self._by_set.items()}, signature)
+        keys = next(iter(self.splits.values())).preparer.regions.keys
+        return Inputs(
+            data={name: listing.identity for name, listing in self._by_set.items()},
+            photos={name: digest([keys[one.id] for one in own.photos]) for name, own in self._by_set.items()},
+            signature=signature,
+        )
 
     def setup(self, stage: str | None = None) -> None:
         if not self.splits:
@@ -119,6 +136,8 @@ class GroundingDataModule(LightningDataModule):
 
     def prepare(self, device: torch.device | str = "cpu", processes: Processes = ONE_PROCESS) -> None:
         """Unlike in `prepare_data`, all the processes share this work."""
+        self._device = device
+        self._refuse_leaks()
         settings, listings, frozen = self.settings, self.listings, parts.reads_frozen_states(self.settings)
         parts.pin_revisions(settings)
         encoder = parts.build_encoder(settings, device)
@@ -142,6 +161,14 @@ class GroundingDataModule(LightningDataModule):
         if self.trained:
             self.trained.check_sizes(self.sizes, settings)
         self.splits = splits
+
+    def _refuse_leaks(self) -> None:
+        splits = self.sets.splits(self._by_set)
+        if self.trained and parts.trains(self.trained.settings) and not any(split.is_training for split in splits):
+            # A run need not have scored the split that is evaluated now.
+            trained_with = self.trained.settings.model_copy(update={"cache_dir": self.settings.cache_dir})
+            splits = [*DataSets(trained_with).training_splits(), *splits]
+        refuse_leaks(splits, self.settings.cache)
 
     @cached_property
     def anchors(self) -> Sequence[Sequence[float]]:
@@ -175,10 +202,6 @@ class GroundingDataModule(LightningDataModule):
                 raise GroundingError("mix needs regions that are extracted: imported ones belong to one set's ids.")
             return proposer.source.fill(cache, list(files), processes)
         extractor, folder, collection = proposer.extractor, Path(self.reader.images), collection_of(self.reader)
-        if self.other_vals:
-            self.sets.refuse_leaks(
-                self._by_set, locate_images(RegionStore(cache, extractor.settings), folder, files, collection)
-            )
         if proposer.reads_captions:
             # Its regions belong to a caption, so the store only tells which photo each id is.
             store = RegionStore(cache, extractor.settings)

@@ -32,6 +32,7 @@ def evaluate(
     folder = RunFolder(output_dir)
     trainer = build_trainer(settings, folder.path, with_callbacks=False)
     data = GroundingDataModule(settings, [split], checkpoint.card)
+    checkpoint.card.check_encoders(settings)
     card = checkpoint.card._replace(settings=settings)
     module = GroundingModule(card, card.build(checkpoint.weights))
     if in_sweep:

@@ -4,16 +4,16 @@
 photos, in wordings that no run trains on.
 """
 
-import itertools
 import logging
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from grounding.data.leaks import Split
 from grounding.data.listing import Listing, list_split
-from grounding.data.overlap import shared_photos
-from grounding.data.readers.base import Exhaustive, Noted, Reader
+from grounding.data.readers.base import Exhaustive, Noted, Reader, collection_of
 from grounding.data.synthetic import Composer
 from grounding.errors import GroundingError
 from grounding.runs import parts
@@ -98,18 +98,20 @@ class DataSets:
         prefix, _, split = name.rpartition("_")
         return next(((one, split) for one in self.mixed if one.name == prefix), (self.main, name))
 
-    def refuse_leaks(self, listings: Mapping[str, Listing], digests: Mapping[str, str]) -> None:
-        """No set's train split may hold a photo that another set scores. `digests` has each file's, by photo id."""
-        images = Path(self.main.reader.images)
-        files = {name: {images / one.file: digests[one.id] for one in own.photos} for name, own in listings.items()}
-        for trained, scored in itertools.permutations(files, 2):
-            (trainer, split), (scorer, other_split) = self.owner(trained), self.owner(scored)
-            # A set answers for its own splits, unless one file has stood for both.
-            is_own = trainer is scorer and (scorer is self.main or files[trained] != files[scored])
-            if is_own or split != "train" or other_split == "train":
-                continue
-            if shared := list(shared_photos(files[trained], files[scored])):
-                raise GroundingError(
-                    f"{len(shared)} of the photos of {trained} are also in {scored}, whose score would then mean "
-                    f"nothing. The first is {shared[0][0]}, which is {shared[0][1]}. Take them out of one of the two."
-                )
+    def splits(self, listings: Mapping[str, Listing]) -> list[Split]:
+        """As the check for leaks takes them."""
+        found = []
+        for name, listing in listings.items():
+            owner, split = self.owner(name.removeprefix(_COMPOSED))
+            files = {photo.id: photo.file for photo in listing.photos}
+            data_set = (owner.name, collection_of(owner.reader))
+            found.append(Split(owner.full_name(split), split == "train", data_set, Path(owner.reader.images), files))
+        return list({split.name: split for split in found}.values())
+
+    def training_splits(self) -> list[Split]:
+        """Those that can still be read. A checkpoint may be far from the data that it was trained on."""
+        listings = {}
+        for data_set in (self.main, *self.mixed):
+            with suppress(GroundingError, OSError):
+                listings[data_set.full_name("train")] = data_set.listing("train", trains=True)
+        return self.splits(listings)

@@ -20,11 +20,10 @@ def first_network(data: GroundingDataModule, prepare: Callable[[], None]) -> tup
     else:
         prepare()
         card = ModelCard(settings, data.sizes, data.head_words, data.has_absent_phrases, anchors=data.anchors)
-    if train := data.listings.get("train"):
-        card = card._replace(
-            chain_labels=card.chain_labels or (settings.data.is_own and train.lone_phrases > 0),
-            whole_expressions=train.is_of_expressions,
-        )
+    card = card._replace(
+        chain_labels=card.chain_labels or (settings.data.is_own and data.has_lone_phrases),
+        whole_expressions=data.has_whole_expressions,
+    )
     torch.manual_seed(settings.seed)
     network = card.build()
     if start:

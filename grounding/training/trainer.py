@@ -51,6 +51,9 @@ def build_trainer(settings: Settings, folder: Path, with_callbacks: bool = True)
     options = instantiated(settings.trainer.model_dump(), "trainer") | {"max_steps": -1, "default_root_dir": folder}
     if options.get("accelerator", "auto") == "auto" and torch.backends.mps.is_available():
         options["accelerator"] = "cpu"
+    # To Lightning, "gpu" is also Apple's MPS, which is untested and must be asked for by name.
+    if options["accelerator"] == "gpu":
+        options["accelerator"] = "cuda"
     if options["strategy"] == "ddp":
         # One process may wait hours for another's extraction or import.
         options["strategy"] = DDPStrategy(timeout=timedelta(days=1))

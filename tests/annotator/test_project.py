@@ -14,7 +14,7 @@ from grounding.annotator.importing import add_photo, follow_the_folder, import_p
 from grounding.annotator.project import StaleError, UnwritableError
 from grounding.annotator.workspace import opened
 from grounding.data.readers import JsonLines
-from grounding.detection.sets import Coco, Yolo
+from grounding.data.sets import Coco, Yolo
 from grounding.io.images import image_bytes
 from tests.prediction.paint import painted
 from tests.support import REPOSITORY, read_json, refusal

@@ -3,13 +3,13 @@ from collections import defaultdict
 
 import pytest
 
-from grounding.data.synthetic import Composer, wordings
+from grounding.data.synthetic import Composer
 from grounding.data.synthetic.absence import Absence
-from grounding.data.synthetic.typed import typed_captions
-from grounding.data.synthetic.wordings import filled
-from grounding.detection.records import AnnotatedPhoto, Annotation
+from grounding.data.synthetic.wordings import WORDINGS, filled
+from grounding.structures.objects import AnnotatedPhoto, Annotation
 from grounding.structures.records import Caption, Photo, Phrase
 from grounding.text.english import COLOURS, PEOPLE, head_word, split_description
+from recipes.chunker.typed import typed_captions
 
 LEFT, MIDDLE, RIGHT, HAT = (0, 10, 20, 100), (40, 50, 50, 100), (70, 30, 85, 100), (72, 30, 83, 40)
 
@@ -147,14 +147,27 @@ def test_composing_is_repeatable_bounded_and_varied():
 
 
 def test_held_out_wordings_are_never_trained_on():
-    for pair in (*wordings.SINGLING_OUT.values(), *wordings.LINKS.values()):
-        for options in pair:
-            cut = options.index(wordings.HELD_OUT)
-            assert options[cut + 1 :] and set(options[:cut]).isdisjoint(options[cut + 1 :])
+    for pair in (*WORDINGS["singling_out"].values(), *WORDINGS["links"].values()):
+        for options in pair.values():
+            assert options["held_out"] and set(options["train"]).isdisjoint(options["held_out"])
     texts = " ".join(
         caption.text for one in Composer(40, 0).compose([boys(str(n)) for n in range(60)]) for caption in one.captions
     )
     assert "leftmost" in texts and not re.search("left-most|toward the|clad in|please mark", texts)
+
+
+def test_no_question_is_asked_that_a_crowd_makes_false():
+    def labelled(name, *annotations):
+        return AnnotatedPhoto(name, "", 100, 100, annotations, ["person", "dog"]).as_photo(with_ignored=True)
+
+    people = [Annotation("person", box) for box in (LEFT, MIDDLE, RIGHT)]
+    crowd, dog = Annotation("person", (0, 0, 100, 30), ignored=True, is_crowd=True), Annotation("dog", HAT)
+    photos = [labelled("counted", *people), labelled("with a crowd", *people, crowd), labelled("crowd", crowd, dog)]
+    counted, *crowded = Composer(24, 10, 30, labelled=True).compose([*photos, labelled("dog", dog)])[:3]
+    assert any(phrase.types == ("order",) for phrase in counted.phrases)
+    for photo in crowded:
+        about_people = [one for one, text in zip(photo.phrases, photo.phrase_texts, strict=True) if "dog" not in text]
+        assert all(one.types == ("alone",) and one.any_one for one in about_people)
 
 
 def test_a_phrase_is_absent_only_where_nothing_that_it_could_name_is_said():

@@ -19,10 +19,10 @@ from pycocotools.coco import COCO
 from grounding import Predictor
 from grounding.cli.predict import main
 from grounding.data.readers import JsonLines
-from grounding.detection.jobs.exports import Labelled, Question, jsonl_text
-from grounding.detection.jobs.outputs import Outputs
-from grounding.detection.sets import Coco, Yolo
+from grounding.data.sets import Coco, Yolo
 from grounding.io.own_files import OwnFiles
+from grounding.jobs.exports import Labelled, Question, jsonl_text
+from grounding.jobs.outputs import Outputs
 from grounding.prediction.answers import GroundedPhrase, Instance
 from tests.prediction.paint import Paint, painted
 from tests.support import command, read_json, refusal
@@ -138,11 +138,11 @@ def test_a_folder_gives_every_output_with_the_classes_as_typed(asked, photos, tm
     train, val = ((tmp_path / f"yolo/{split}.txt").read_text().split() for split in ("train", "val"))
     assert val and len({*train, *val}) == len(train + val) == len(list(photos.glob("drawn/*.jpg"))) == 7
 
-    assert len(command(*asked, "--coco", "coco.json", "--several-classes").splitlines()) == 7, (
+    assert len(command(*asked, "--coco", "coco.json", "--several-classes", "--overwrite").splitlines()) == 7, (
         "its pictures are no photos"
     )
     assert len(read_json("coco.json")["annotations"]) == 7 * 9
-    command(*asked, "--coco", "coco.json", "--threshold", 1)
+    command(*asked, "--coco", "coco.json", "--threshold", 1, "--overwrite")
     assert read_json("coco.json")["annotations"] == []
 
 
@@ -175,26 +175,57 @@ def test_our_file_is_the_users_once_they_edit_it_and_bad_outputs_are_named(asked
     assert "a video must be saved as frames" in refusal("predict", "clip.mp4", "dog")
 
 
-def test_no_job_replaces_anothers_files_and_none_shrinks_unasked(asked, photos, tmp_path):
-    command(*asked, "--yolo", "yolo", "--coco", "coco.json")
-    before = sorted(tmp_path.glob("yolo/*/*"))
-    (other := tmp_path / "day2").mkdir()
-    painted(9)[0].save(other / "9.png")
-    for output in (["--yolo", "yolo"], ["--coco", "coco.json"]):
-        assert "belongs to another job" in refusal("predict", other, *asked[2:], *output)
-        (photos / "0.png").unlink(missing_ok=True)
-        assert "would lose the labels of 0" in refusal(*asked, *output)
-    assert sorted(tmp_path.glob("yolo/*/*")) == before
-    command("predict", other, *asked[2:], "--yolo", "yolo", "--overwrite")
-    assert [path.name for path in sorted(tmp_path.glob("yolo/[!.]*/*"))] == ["9.png", "9.txt"]
+@pytest.mark.parametrize("output", [EVERY_OUTPUT[start : start + 2] for start in (0, 2, 4, 6)], ids=lambda one: one[0])
+def test_a_job_is_its_photos_its_questions_its_model_and_its_threshold(asked, photos, paint_model, tmp_path, output):
+    def written():
+        files = (path for path in tmp_path.rglob("*") if path.is_file() and "/." not in path.as_posix())
+        return {path: path.read_bytes() for path in files if str(path.relative_to(tmp_path)).startswith(output[1])}
+
+    model = shutil.copy(paint_model, tmp_path / "model.ckpt")
+    job = [*asked, *output, "--checkpoint", model]
+    command(*job)
+    before = written()
+    command(*asked, *output)
+    for flags in ("--threshold 0.9", "--present 0.9", "--effort normal", "--several-classes"):
+        assert "belongs to another job" in refusal(*job, *flags.split())
+
+    painted(9)[0].save(other_photo := tmp_path / "9.png")
+    command("export", paint_model, other_model := tmp_path / "model.safetensors")
+    changes = {photos / "0.png": other_photo.read_bytes(), tmp_path / "classes.txt": b"red", model: b"retrained"}
+    for path, content in changes.items():
+        original = path.read_bytes()
+        path.write_bytes(content)
+        assert "belongs to another job" in refusal(*job)
+        path.write_bytes(original)
+    assert "belongs to another job" in refusal(*job, "--checkpoint", other_model)
+    (photos / "5.png").unlink()
+    assert "belongs to another job" in refusal(*job)
+    assert before and written() == before
 
 
-def test_another_photo_under_an_old_name_does_not_replace_the_earlier_one(asked, photos, tmp_path):
+def test_a_batch_with_other_captions_and_a_picture_of_another_caption_are_other_jobs(asked, photos, tmp_path):
+    def batch(caption):
+        (tmp_path / "in.jsonl").write_text(json.dumps({"image": "photos/0.png", "caption": caption}))
+        return "predict", "--batch", "in.jsonl", *asked[4:], "--coco", "coco.json"
+
+    def drawn(caption):
+        return "predict", photos / "0.png", caption, *asked[4:], "--picture", "picture.png"
+
+    for job in (batch, drawn):
+        command(*job("red, blue"))
+        assert "belongs to another job" in refusal(*job("green, blue"))
+        command(*job("green, blue"), "--overwrite")
+    assert [one["name"] for one in read_json("coco.json")["categories"]] == ["green", "blue"]
+
+
+def test_overwriting_asks_only_about_new_photos_and_leaves_none_of_the_old(asked, photos, tmp_path):
     command(*asked, "--yolo", "yolo")
-    before = (tmp_path / "yolo/images/0.png").read_bytes()
-    painted(9)[0].save(photos / "0.png")
-    assert "would lose the labels of 0" in refusal(*asked, "--yolo", "yolo")
-    assert (tmp_path / "yolo/images/0.png").read_bytes() == before
+    (photos / "0.png").unlink()
+    painted(9)[0].save(photos / "9.png")
+    before = Paint.extracted
+    command(*asked, "--yolo", "yolo", "--overwrite")
+    assert Paint.extracted - before == 1
+    assert sorted(path.stem for path in tmp_path.glob("yolo/[!.]*/*")) == sorted("123459" * 2)
 
 
 def test_the_chunker_and_an_export_go_through_the_same_guard(run, scenes, paint_model, tmp_path):
@@ -254,7 +285,7 @@ def test_part_of_a_job_fills_a_new_file_and_never_replaces_a_good_one(asked, pho
     command(*asked, "--coco", "coco.json")
     good = read_json("coco.json")
     with failing_after(2, KeyboardInterrupt):
-        command(*asked, "--coco", "coco.json", "--threshold", 0.9)
+        command(*asked, "--coco", "coco.json", "--threshold", 0.9, "--overwrite")
     (tmp_path / "in.jsonl").write_text('{"image": "gone.jpg", "caption": "[a]"}')
     failing = ("predict", "--batch", "in.jsonl", *asked[4:], "--coco", "coco.json", "--overwrite")
     assert "1 of 1 questions failed" in refusal(*failing)
@@ -273,7 +304,7 @@ def test_a_photo_that_goes_during_the_run_costs_only_itself(asked, photos, monke
     monkeypatch.setattr(
         Predictor, "predict", lambda *given, **options: (photos / "4.png").unlink(True) or predict(*given, **options)
     )
-    assert "1 of 5 questions failed" in refusal(*asked, *EVERY_OUTPUT, "--threshold", 0.6)
+    assert "1 of 5 questions failed" in refusal(*asked, *EVERY_OUTPUT, "--threshold", 0.6, "--overwrite")
     assert len(read_json("coco.json")["images"]) == 5, "and a good file is not replaced by part of a job"
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from grounding.annotator.exporting import Snapshot
 from grounding.annotator.importing import import_path
 from grounding.annotator.workspace import opened
-from grounding.detection.sets import open_set
+from grounding.data.sets import open_set
 from grounding.io.images import read_image
 from tests.detection.layouts import LAYOUTS
 

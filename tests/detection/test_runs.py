@@ -11,8 +11,8 @@ from pycocotools.cocoeval import COCOeval
 
 from grounding import Predictor
 from grounding.detection.average_precision import Scored
-from grounding.detection.records import AnnotatedPhoto, Annotation, Detection
 from grounding.runs.folder import RunFolder
+from grounding.structures.objects import AnnotatedPhoto, Annotation, Detection
 from tests.prediction.paint import SIDE, painted
 from tests.support import SMALL_BERT, command, read_json, refusal
 

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from grounding import GroundingError
-from grounding.detection.records import Annotation
-from grounding.detection.sets import Coco, Voc, Yolo
-from grounding.detection.sets.class_lists import read_classes
+from grounding.data.sets import Coco, Voc, Yolo
+from grounding.data.sets.class_lists import read_classes
+from grounding.structures.objects import Annotation
 
 BOX = (20, 10, 60, 50)
 ROW = "1 0.2 0.3 0.2 0.4\n"

@@ -134,3 +134,27 @@ def test_a_frozen_run_is_fine_tuned_and_its_export_predicts_from_a_folder(tiny, 
     ]
     assert boxes[0] == boxes[1]
     assert "backbone of its own" in refusal("evaluate", f"checkpoint={best}", "image_encoder.finetune=false")
+
+
+@pytest.mark.parametrize("size", [32, 64, 96])
+@pytest.mark.parametrize("family", ["CLIP", "Siglip", "ViT"])
+def test_a_vit_reads_any_size_with_the_normalisation_that_was_saved(family, size, tmp_path):
+    vision = VIT | {"patch_size": 8, "image_size": 64}
+    processor = getattr(transformers, f"{family}ImageProcessor")(image_mean=[0.1] * 3, image_std=[0.7] * 3)
+    if family == "ViT":
+        config = transformers.ViTConfig(**vision)
+    else:
+        config = getattr(transformers, f"{family}Config")(vision_config=vision, text_config=VIT)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL_BERT)
+        processor = getattr(transformers, f"{family}Processor")(processor, tokenizer)
+    for part in (transformers.AutoModel.from_config(config), processor):
+        part.save_pretrained(tmp_path)
+    backbone = Backbone(str(tmp_path), size)
+    assert backbone(torch.zeros(1, 3, size, size)).shape == (1, 16, size // 8, size // 8)
+    assert backbone.normalisation.flatten().tolist() == pytest.approx([0.1] * 3 + [0.7] * 3)
+
+
+def test_a_checkpoint_is_scored_with_the_encoders_that_it_was_trained_with(tiny, backbones, tmp_path):
+    command("train", *tiny, *seeing(backbones), "trainer.max_steps=1", "test=false", f"output_dir={tmp_path}/run")
+    for key, value in (("image_encoder.size", 32), ("encoder.name", "google-bert/bert-base-cased")):
+        assert key in refusal("evaluate", f"checkpoint={tmp_path}/run/checkpoints/best.ckpt", f"{key}={value}")

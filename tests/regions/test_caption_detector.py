@@ -5,7 +5,7 @@ import torch
 import transformers
 from my_ideas.grounding_dino import GroundingDino
 
-from grounding import Predictor
+from grounding import GroundingError, Predictor
 from grounding.data.readers import Flickr30k
 from grounding.io.images import read_image
 from tests.support import SMALL_BERT, command, read_json
@@ -45,13 +45,23 @@ def folder(tmp_path_factory):
 def test_its_queries_give_its_own_logits_and_its_regions_follow_the_caption(folder, scenes):
     detector, image = GroundingDino(str(folder)), read_image(scenes / "flickr30k-images/val-0.jpg")
     regions, queries = detector.ground(image, "a red circle", [(2, 12)])
-    inputs = detector.tokenizer("a red circle", return_tensors="pt") | dict(
+    inputs = detector.tokenizer("a red circle .", return_tensors="pt") | dict(
         detector.processor(image, return_tensors="pt")
     )
     torch.testing.assert_close(
         regions.logits(queries)[0], detector.network(**inputs).logits[0, :, 2:4].mean(1), atol=0.05, rtol=0
     )
     assert not torch.equal(regions.features, detector.ground(image, "a blue square", [(2, 13)])[0].features)
+
+
+@torch.no_grad()
+def test_it_reads_the_order_of_the_words_and_refuses_what_it_would_cut(folder, scene):
+    detector, image = GroundingDino(str(folder)), read_image(scene)
+    dog_first = detector.ground(image, "a dog left of a cat", [(0, 5)])[1]
+    dog_last = detector.ground(image, "a cat left of a dog", [(14, 19)])[1]
+    assert not torch.allclose(dog_first, dog_last, atol=1e-3)
+    with pytest.raises(GroundingError, match="reads 256"):
+        detector.ground(image, "dog " * 300, [(0, 3)])
 
 
 def test_it_trains_and_predicts_what_it_was_scored_on(folder, tiny, scenes, cache, tmp_path):

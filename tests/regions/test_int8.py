@@ -5,13 +5,10 @@ import torch
 from transformers import OwlViTVisionConfig, OwlViTVisionModel
 
 from grounding.errors import GroundingError
-from grounding.regions.int8 import Int8Linear, quantise
+from grounding.regions.int8 import Int8Linear, has_int8_kernels, quantise
+from grounding.regions.owl import Owl
 
-
-@pytest.fixture(autouse=True, params=["this machine", "one with no int8 kernel"])
-def machine(request, monkeypatch):
-    if request.param != "this machine":
-        monkeypatch.setattr(platform, "machine", lambda: "arm64")
+pytestmark = pytest.mark.skipif(not has_int8_kernels(torch.device("cpu")), reason="int8 needs an x86 processor")
 
 
 def error(found, wanted):
@@ -49,12 +46,11 @@ def test_the_patches_are_embedded_as_before():
     torch.testing.assert_close(model.embeddings(pixels), wanted)
 
 
-def test_every_machine_rounds_alike(monkeypatch):
-    torch.manual_seed(0)
-    tokens, weight, bias = torch.randn(1, 9, 64), torch.randn(5, 64), torch.randn(5)
-    found = Int8Linear(weight, bias)(tokens)
+def test_a_device_without_the_kernels_fills_the_exact_store(monkeypatch):
+    name = "google/owlvit-base-patch32"
+    assert Owl(name, int8=True).settings != Owl(name).settings == Owl(name, int8=True, device="cuda").settings
     monkeypatch.setattr(platform, "machine", lambda: "arm64")
-    assert error(found, Int8Linear(weight, bias)(tokens)) < 1e-4 < error(found, tokens @ weight.T + bias)
+    assert Owl(name, int8=True).settings == Owl(name).settings
 
 
 def test_another_activation_is_refused():

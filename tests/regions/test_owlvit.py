@@ -12,6 +12,8 @@ from grounding.regions.candidates import CandidateRule, choose_candidates
 from grounding.regions.owl import Owl
 from grounding.regions.store import Regions
 from grounding.regions.tiling import Tiled
+from grounding.runs.configuration import compose_settings
+from grounding.runs.parts import candidate_rule
 from grounding.text.english import commonest_last_words
 from tests.support import SMALL_BERT, command, own_data, read_json, write_entities
 
@@ -117,13 +119,16 @@ def test_owlv2_shrinks_a_large_photo_before_it_is_padded(owlv2):
 
 
 def test_a_long_photo_is_tiled_in_training_as_in_prediction(owlv2, cache, scenes, tmp_path):
-    root = write_entities(tmp_path, "[/EN#1/other a circle]", [([1], (10, 10, 60, 90))], size=(640, 160))
-    (root / "train.txt").write_text("1")
+    for name in "21":
+        root = write_entities(tmp_path, "[/EN#1/other a circle]", [([1], (10, 10, 60, 90))], name, size=(640, 160))
+    (root / "train.txt").write_text("2")
     (root / "flickr30k-images").mkdir()
-    read_image(scenes / "flickr30k-images/val-0.jpg").resize((640, 160)).save(root / "flickr30k-images/1.jpg")
+    for name in "12":
+        long = read_image(scenes / f"flickr30k-images/val-{name}.jpg").resize((640, 160))
+        long.save(root / f"flickr30k-images/{name}.jpg")
     detector = ["regions=owlv2", f"regions.model={owlv2[0]}", "test=false", f"cache_dir={tmp_path}/cache"]
     command("train", *own_data(cache, "flickr30k", root, *detector), f"output_dir={tmp_path}/run")
-    (entry,) = tmp_path.glob("cache/regions/*/*.safetensors")
+    entry, _ = tmp_path.glob("cache/regions/*/*.safetensors")
     assert entry.stem.endswith("-tiled") and len(load_file(entry)["boxes"]) > 4
     (phrase,) = Predictor(tmp_path / "run/checkpoints/best.ckpt").predict(root / "flickr30k-images/1.jpg", "[a circle]")
     assert phrase.box == pytest.approx(read_json(tmp_path / "run/val_predictions.json")[0]["boxes"][0][0], abs=0.1)
@@ -160,3 +165,14 @@ def test_tiles_map_back_into_a_long_photo():
     torch.testing.assert_close(wide[:, ::2], torch.tensor(expected))
     assert tall[2].tolist() == pytest.approx([0.4, 0.1, 0.6, 0.4])
     assert len(Tiled(Middle()).extract([Image.new("RGB", (200, 100))])[0].boxes) == 2
+
+
+def test_the_detector_alone_keeps_its_best_box_however_many_it_has():
+    corners = torch.rand(3600, 2, generator=torch.Generator().manual_seed(0)) / 2
+    # The phrase's best box is the worst for the head word.
+    features = torch.linspace(-1, 1, 3600)[:, None].half()
+    features[-1] = 2
+    regions = Regions(torch.cat([corners, corners + 0.3], 1), features)
+    rule = candidate_rule(compose_settings("experiment=zero_shot", "regions=owlv2"))
+    found = choose_candidates(regions, torch.tensor([[[1.0, 0]] * 2]), torch.tensor([[-1.0, 0]]), rule)
+    assert found.boxes[0, found.cues[0, :, 0].argmax()].equal(regions.boxes[-1])

@@ -8,7 +8,6 @@ import yaml
 from PIL import Image
 
 from grounding import Predictor
-from grounding.data.overlap import shared_photos
 from grounding.runs.folder import RunFolder
 from grounding.training import GroundingDataModule, compose_settings
 from tests.support import command, read_json, refusal
@@ -78,13 +77,6 @@ def test_one_file_cannot_be_a_sets_train_and_its_val(tiny, discs, tmp_path):
 def test_a_set_of_labels_does_not_ignore_mix(discs, tmp_path):
     sets = ["data=coco", f"data.root={discs}", "mix=coco", f"mix.coco.root={discs}"]
     assert "mix would have no effect" in refusal("train", *sets, f"output_dir={tmp_path / 'run'}")
-
-
-def test_a_resized_copy_is_known_by_its_number_and_its_pixels(scenes, tmp_path):
-    first, other = (scenes / f"flickr30k-images/val-{number}.jpg" for number in (1, 2))
-    Image.open(first).resize((100, 120)).save(copy := tmp_path / "COCO_train2014_000001.jpg", quality=60)
-    shutil.copy(other, namesake := tmp_path / "1.jpg")
-    assert list(shared_photos({copy: "a", namesake: "b"}, {first: "c"})) == [(copy, first)]
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from grounding.data.synthetic import wordings
 from grounding.data.synthetic.things import Thing, area, phrase_of, share_inside
-from grounding.data.synthetic.wordings import Writer, bare, filled, noun_forms
+from grounding.data.synthetic.wordings import WORDINGS, Writer, bare, filled, noun_forms
 from grounding.structures.records import Caption, Photo, Phrase
 from grounding.text.english import (
     HE,
@@ -27,7 +26,7 @@ class Trait(NamedTuple):
     """What can be said of some look-alikes.
 
     Attributes:
-        relation: a key of `wordings.LINKS`.
+        relation: a key of the wordings' `links`.
         owners: those that it is true of, each with the thing that `words` names.
         lacking: those that it is plainly not true of.
     """
@@ -99,25 +98,25 @@ def described(noun: str, trait: Trait, denied: bool, writer: Writer) -> Caption:
         phrases = [phrase_of(kind, *owners, any_one=True), phrase_of("belonging", *items, any_one=True)]
     phrases[1] = phrases[1]._replace(describes=True, denied=denied)
     words = writer.description(trait.relation, trait.words, denied)
-    return writer.caption(writer.pick(wordings.DESCRIBED), phrases, **noun_forms(noun), **words)
+    return writer.caption(writer.pick(WORDINGS["described"]), phrases, **noun_forms(noun), **words)
 
 
 def described_whole(noun: str, trait: Trait, writer: Writer) -> Caption:
     phrases = [phrase_of("whole description", *(owner for owner, _ in trait.owners), any_one=True)]
     words = writer.description(trait.relation, trait.words)
-    return writer.caption(writer.pick(wordings.DESCRIBED_WHOLE), phrases, **noun_forms(noun), **words)
+    return writer.caption(writer.pick(WORDINGS["described_whole"]), phrases, **noun_forms(noun), **words)
 
 
 def by_garment(noun: str, trait: Trait, writer: Writer) -> Caption:
     """Alone and with no article, "pink shirt" means its wearer."""
-    text, (span,) = filled(writer.pick(wordings.BY_GARMENT), noun=noun, bare_item=bare(trait.words))
+    text, (span,) = filled(writer.pick(WORDINGS["by_garment"]), noun=noun, bare_item=bare(trait.words))
     wearers = phrase_of("by garment", *(owner for owner, _ in trait.owners), any_one=True)
     return Caption(0, text, (wearers._replace(span=span),))
 
 
 def with_another(noun: str, alike: Sequence[Thing], traits: Sequence[Trait], writer: Writer) -> Caption:
     """Any two, so that the words say nothing but that they are not the same one."""
-    template = f"{writer.pick(wordings.MEETS)} [{writer.pick(wordings.ANOTHER)}]"
+    template = f"{writer.pick(WORDINGS['meets'])} [{writer.pick(WORDINGS['another'])}]"
     if traits and writer.chance.random() < 0.4:
         trait = writer.chance.choice(traits)
         first, item = writer.chance.choice(trait.owners)
@@ -146,7 +145,7 @@ def owned(noun: str, trait: Trait, writer: Writer) -> Caption:
     if draw >= 0.45:
         owner = owner._replace(words=with_article(noun))
     if draw >= 0.7:
-        verb = writer.pick(wordings.VERBS[trait.relation])
+        verb = writer.pick(WORDINGS["verbs"][trait.relation])
         text, spans = filled(f"[{forms.subject.title()}] {verb} [{{item}}].", item=trait.words)
         return Caption(0, text, (owner._replace(span=spans[0]), item._replace(span=spans[1])))
     possessor = forms.possessive if owner.words else writer.chance.choice([f"the {noun}", with_article(noun)])

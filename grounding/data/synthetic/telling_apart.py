@@ -3,9 +3,8 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from grounding.data.synthetic import wordings
 from grounding.data.synthetic.things import Thing, area, phrase_of
-from grounding.data.synthetic.wordings import ORDINALS, SIDES, Writer, noun_forms
+from grounding.data.synthetic.wordings import ORDINALS, SIDES, WORDINGS, Writer, noun_forms
 from grounding.structures.records import Caption
 from grounding.text.english import NUMBERS
 
@@ -55,14 +54,13 @@ def _standing_out(alike: Sequence[Thing], width: float, height: float) -> dict[s
 
 def by_place_or_size(noun: str, alike: Sequence[Thing], size: tuple[float, float], writer: Writer) -> Iterator[Caption]:
     def words(way: str, prefix: str = "") -> dict[str, str]:
-        adjectives, tails = wordings.SINGLING_OUT[way]
-        return {f"{prefix}adjective": writer.pick(adjectives), f"{prefix}tail": writer.pick(tails)}
+        return {prefix + part: writer.singling_out(way, part) for part in ("adjective", "tail")}
 
-    def templates(way: str, adjective: str) -> list[str]:
+    def templates(way: str, adjective: str) -> dict[str, list[str]]:
         draw = writer.chance.random()
         if draw < 0.25 and adjective.endswith(("er", "est", "most")):
-            return wordings.PICKED_FROM
-        return wordings.PLACE_FIRST if draw > 0.92 and way in SIDES else wordings.SINGLED_OUT
+            return WORDINGS["picked_from"]
+        return WORDINGS["place_first"] if draw > 0.92 and way in SIDES else WORDINGS["singled_out"]
 
     found = _standing_out(alike, *size)
     for way, (kind, thing) in found.items():
@@ -74,15 +72,17 @@ def by_place_or_size(noun: str, alike: Sequence[Thing], size: tuple[float, float
             yield writer.caption(template, phrases, side=way, count=_count(alike), **noun_forms(noun), **said)
         if rank.isdigit() or (way in SIDES and len(alike) > 2):
             ordinal = writer.chance.choices(ORDINALS[int(rank or 1)], (4, 1))[0]
-            yield writer.caption(writer.pick(wordings.COUNTED), phrases, ordinal=ordinal, side=side, noun=noun)
+            yield writer.caption(writer.pick(WORDINGS["counted"]), phrases, ordinal=ordinal, side=side, noun=noun)
     if len(alike) == 2 and "left" in found:
         side, other = writer.chance.sample(SIDES, 2)
-        template = writer.pick(writer.chance.choice([wordings.CONTRASTED, wordings.CONTRASTED, wordings.BESIDE]))
+        template = writer.pick(
+            writer.chance.choice([WORDINGS["contrasted"], WORDINGS["contrasted"], WORDINGS["beside"]])
+        )
         phrases = [phrase_of("side", found[way][1], peers=alike) for way in (side, other)]
         yield writer.caption(template, phrases, side=side, **noun_forms(noun), **words(side), **words(other, "other_"))
 
 
 def by_number(noun: str, alike: Sequence[Thing], writer: Writer) -> Iterator[Caption]:
     one, every = phrase_of("one of several", *alike, peers=alike, any_one=True), phrase_of("all", *alike, peers=alike)
-    yield writer.caption(writer.pick(wordings.ONE), [one], **noun_forms(noun))
-    yield writer.caption(writer.pick(wordings.ALL), [every], count=_count(alike), **noun_forms(noun))
+    yield writer.caption(writer.pick(WORDINGS["one"]), [one], **noun_forms(noun))
+    yield writer.caption(writer.pick(WORDINGS["all"]), [every], count=_count(alike), **noun_forms(noun))

@@ -72,12 +72,14 @@ def things_of(photo: Photo) -> list[Thing]:
 
 
 def labelled_things(photo: Photo) -> list[Thing]:
-    """Of a photo whose phrases are classes, each with every box of its class."""
+    """Of a photo whose phrases are classes. A class that also has a phrase with no box cannot be counted."""
+    labelled = list(zip(photo.phrases, photo.phrase_texts, strict=True))
+    uncounted = {label for phrase, label in labelled if not phrase.boxes}
     return [
         Thing(box, head_word(label) in WORN, nouns=[label.lower()], phrases=[with_article(label.lower())])
-        for phrase, label in zip(photo.phrases, photo.phrase_texts, strict=True)
+        for phrase, label in labelled
         for box in phrase.boxes
-        if area(box) > _BACKGROUND * max(map(area, phrase.boxes))
+        if label not in uncounted and area(box) > _BACKGROUND * max(map(area, phrase.boxes))
     ]
 
 

@@ -7,10 +7,10 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 
-from grounding.data.synthetic import prose
 from grounding.data.synthetic.wordings import Writer, filled
 from grounding.structures.records import Caption, Photo, Phrase
 from grounding.text.english import head_word, with_article
+from recipes.chunker import PROSE
 
 _LONGEST = 12
 
@@ -22,13 +22,13 @@ def _thing(number: int, span: tuple[int, int], kind: str) -> Phrase:
 
 def _short(nouns: Sequence[str], kind: str, writer: Writer) -> list[Caption]:
     """It ends with a second mention."""
-    is_definite, predicate, sentences = writer.chance.random() < 0.2, writer.pick(prose.PREDICATES), list[Caption]()
+    is_definite, predicate, sentences = writer.chance.random() < 0.2, writer.pick(PROSE["predicates"]), list[Caption]()
     subjects = [(number, f"the {noun}" if is_definite else with_article(noun)) for number, noun in enumerate(nouns)]
     again = writer.chance.randrange(len(nouns))
     for number, subject in [*subjects, (again, f"the {nouns[again]}")]:
         text, (span,) = filled(f"[{{subject}}] {predicate}.", subject=subject[0].upper() + subject[1:])
         sentences.append(Caption(len(sentences), text, (_thing(number, span, kind),)))
-        predicate = writer.pick(prose.PREDICATES) if writer.chance.random() < 0.4 else predicate
+        predicate = writer.pick(PROSE["predicates"]) if writer.chance.random() < 0.4 else predicate
     return sentences
 
 

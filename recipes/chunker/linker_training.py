@@ -11,7 +11,6 @@ from torch.nn import functional
 from tqdm import trange
 
 from grounding.data.dependencies import is_animate, is_belonging, parents_of
-from grounding.data.mentions import with_mentions
 from grounding.structures.records import NO_PARENT, Caption, Phrase
 from grounding.text.chunker import Words
 from grounding.text.english import head_word, words_of
@@ -28,6 +27,7 @@ from grounding.text.linker import (
     Mentions,
 )
 from grounding.text.linking import is_dropped
+from recipes.chunker.mentions import with_mentions
 
 _TEXTS_A_STEP = 24
 _LEARNING_RATE = 2e-3

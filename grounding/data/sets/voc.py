@@ -7,14 +7,14 @@ from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
 from xml.etree.ElementTree import Element
 
-from grounding.detection.records import Annotation, drawn_box
-from grounding.detection.sets.base import Contents, LabelledSet, Parsed, lines_of
-from grounding.detection.sets.class_lists import class_name
-from grounding.detection.sets.splits import Entry, PhotoList, by_folder, split_named
+from grounding.data.sets.base import Contents, LabelledSet, Parsed, lines_of
+from grounding.data.sets.class_lists import class_name
+from grounding.data.sets.splits import Entry, PhotoList, by_folder, split_named
 from grounding.errors import GroundingError, listed
 from grounding.io.files import read_limited
 from grounding.io.images import image_id, is_photo, read_size
 from grounding.io.xml import number_in, parse_xml
+from grounding.structures.objects import Annotation, drawn_box
 
 _REMEDY = "Mend the file."
 _PHOTO_FOLDERS = ("JPEGImages", "images")

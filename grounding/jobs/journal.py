@@ -7,31 +7,22 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
-from grounding.detection.jobs.requests import Request
 from grounding.io.files import append_record, digest, whole_records
+from grounding.jobs.requests import Request
 from grounding.prediction.answers import GroundedPhrase
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PHRASES = TypeAdapter(list[GroundedPhrase])
 
 
 class _Entry(NamedTuple):
     file: Path
     place: int
-    stamp: list[int] | None
+    failed: bool
 
 
 def _key(request: Request) -> str:
-    # As pairs, since the order of the classes gives them their numbers.
-    caption = list(request.caption.items()) if isinstance(request.caption, dict) else request.caption
-    return digest([str(request.path.absolute()), caption, request.error and request.place])
-
-
-def _stamp(request: Request) -> list[int] | None:
-    try:
-        return [(status := request.path.stat()).st_size, status.st_mtime_ns]
-    except (OSError, ValueError):
-        return None
+    return request.place if request.error else request.key
 
 
 class Journal:
@@ -50,16 +41,14 @@ class Journal:
         self._entries: dict[str, _Entry] = {}
         for file in sorted(self.folder.glob("*.jsonl"), key=lambda file: file.stat().st_mtime_ns):
             for place, record in whole_records(file):
-                self._entries[record["key"]] = _Entry(file, place, record["stamp"])
+                self._entries[record["key"]] = _Entry(file, place, bool(record["error"]))
 
     def has(self, request: Request) -> bool:
         """Whether some shard has come to it, with an answer or with an error."""
         return _key(request) in self._entries
 
     def is_answered(self, request: Request) -> bool:
-        """And its photo has not changed since."""
-        entry = self._entries.get(_key(request))
-        return entry is not None and entry.stamp is not None and entry.stamp == _stamp(request)
+        return self.has(request) and not self._entries[_key(request)].failed
 
     def answer(self, request: Request) -> Request:
         entry = self._entries[_key(request)]
@@ -74,8 +63,7 @@ class Journal:
             "phrases": _PHRASES.dump_python(list(answered.phrases), mode="json", warnings=False),
             "size": answered.size,
         }
-        stamp = None if answered.error else _stamp(request)
-        append_record(self._file, {"key": _key(request), "stamp": stamp, "error": answered.error, **fields})
+        append_record(self._file, {"key": _key(request), "error": answered.error, **fields})
 
     def drop_other_jobs(self) -> None:
         for other in self.folder.parent.glob("[0-9a-f]" * 32):

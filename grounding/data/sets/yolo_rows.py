@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from grounding.detection.records import Annotation, checked_box
-from grounding.detection.sets.base import lines_of
-from grounding.detection.sets.class_lists import numbered_classes
+from grounding.data.sets.base import lines_of
+from grounding.data.sets.class_lists import numbered_classes
 from grounding.errors import GroundingError
 from grounding.io import limits
+from grounding.structures.objects import Annotation, checked_box
 
 _OVERSHOOT = 1.1
 # A box, and perhaps a confidence.

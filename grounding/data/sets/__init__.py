@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from grounding.detection.sets.base import LabelledSet
-from grounding.detection.sets.coco import Coco
-from grounding.detection.sets.voc import Voc
-from grounding.detection.sets.yolo import Yolo
+from grounding.data.sets.base import LabelledSet
+from grounding.data.sets.coco import Coco
+from grounding.data.sets.voc import Voc
+from grounding.data.sets.yolo import Yolo
 from grounding.errors import GroundingError
 
 __all__ = ["Coco", "LabelledSet", "Voc", "Yolo", "open_set"]

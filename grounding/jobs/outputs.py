@@ -1,17 +1,17 @@
-"""Where a job's answers go: pictures and label files. They replace only its own, and never by fewer photos."""
+"""Where a job's answers go: pictures and label files. They replace only its own."""
 
-import json
 import os
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from grounding.detection.jobs.exports import Labelled, distinct_stems, jsonl_text
-from grounding.detection.sets import writing
-from grounding.errors import GroundingError, listed
-from grounding.io.files import read_json, relative
+from PIL import Image
+
+from grounding.data.sets import writing
+from grounding.errors import GroundingError
 from grounding.io.images import image_bytes
 from grounding.io.own_files import OwnFiles
+from grounding.jobs.exports import Labelled, distinct_stems, jsonl_text
 from grounding.prediction.picture import draw
 
 _YOLO_FILES = ("classes.txt", "train.txt", "val.txt", "data.yaml")
@@ -34,15 +34,6 @@ def _splits(names: Sequence[str]) -> dict[str, str]:
     if not 0 < len(val) < len(names):
         val = set(sorted(names, key=hashes.__getitem__)[: len(names) > 1])
     return {f"images/{name}": "val" if name in val else "train" for name in names}
-
-
-def _replaces(photo: Path, copy: Path | None) -> bool:
-    """Whether it is another photo than the one of that name, as when a camera's card is filled again."""
-    try:
-        return copy is not None and copy.read_bytes() != writing.upright_copy(photo)[1]
-    except (GroundingError, OSError):
-        # The job names a photo that it cannot read.
-        return False
 
 
 class Outputs:
@@ -78,8 +69,8 @@ class Outputs:
         in_yolo = [self.yolo.folder / name for name in _YOLO_FILES] if self.yolo else []
         return [*filter(None, (self.coco, self.jsonl)), *in_yolo]
 
-    def check(self, photos: Iterable[tuple[Path, str]]) -> None:
-        """Fail before any model loads. `photos` has the path and the name of each."""
+    def check(self) -> None:
+        """Fail before any model loads."""
         for flag, own in (("--yolo", self.yolo), ("--pictures", self.pictures)):
             if own:
                 check_writable(flag, own.folder, is_folder=True)
@@ -94,29 +85,16 @@ class Outputs:
         if self.pictures:
             for stem in self._picture_stems:
                 self.pictures.check(self.pictures.folder / f"{stem}.jpg")
-        if lost := self.would_lose(photos):
-            raise GroundingError(f"{lost} Choose another output, or add --overwrite.")
 
-    def would_lose(self, photos: Iterable[tuple[Path, str]]) -> str | None:
-        """What the label files hold that these photos would not bring back, unless the user has let that go."""
-        photos, held = list(photos), dict[Path, set[str]]()
-        if self.coco and self.coco.is_file():
-            held[self.coco] = {one["file_name"] for one in read_json(self.coco)["images"]} - {
-                name for _, name in photos
-            }
-        if self.jsonl and self.jsonl.is_file():
-            coming = {relative(path.resolve(), self.jsonl.parent.resolve()) for path, _ in photos}
-            held[self.jsonl] = {json.loads(line)["image"] for line in self.jsonl.read_bytes().splitlines()} - coming
-        if self.yolo:
-            copies = {path.stem: path for path in self._in_yolo("images")}
-            coming = {self._stems[path] for path, _ in photos if not _replaces(path, copies.get(self._stems[path]))}
-            held[self.yolo.folder] = {path.stem for path in self._in_yolo("labels")} - coming
-        lost = ((path, names) for path, names in held.items() if names and not self._own_files(path.parent).overwrite)
-        return next((f"{path} would lose the labels of {listed(sorted(names), 3)}." for path, names in lost), None)
+    def has_label_files(self) -> bool:
+        return any(path.exists() for path in self.label_files)
 
     def _in_yolo(self, *folders: str) -> list[Path]:
         assert self.yolo is not None
         return [path for name in folders for path in (self.yolo.folder / name).glob("[!.]*")]
+
+    def write_picture(self, path: Path, picture: Image.Image) -> None:
+        self._own_files(path.parent).write(path, image_bytes(picture, path))
 
     def write_photo(self, number: int, photo: Labelled) -> None:
         """What needs the photo's own file, which may be gone by the end. `number` counts the questions."""

@@ -1,12 +1,18 @@
-"""What detection passes around. A class is not a phrase: a photo shows any number of its objects."""
+"""Objects of classes, as label files and the detector give them. A photo shows any number of each class."""
 
 import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import torch
+from torchvision.ops import nms
+
 from grounding.errors import GroundingError
-from grounding.structures.boxes import Box
+from grounding.structures.boxes import Box, stacked
 from grounding.structures.records import Caption, Photo, Phrase
+
+# Two boxes with this IoU are one object.
+SAME_OBJECT = 0.7
 
 
 class Detection(NamedTuple):
@@ -15,6 +21,12 @@ class Detection(NamedTuple):
     label: str
     box: Box
     score: float
+
+
+def one_class_each(found: Sequence[Detection]) -> list[Detection]:
+    """Where classes claim one box, the surest keeps it. A hat on a person has a box of its own, so both stay."""
+    boxes, scores = stacked([[one.box for one in found]])[0, : len(found)], torch.tensor([one.score for one in found])
+    return [found[index] for index in nms(boxes, scores, SAME_OBJECT).tolist()]
 
 
 class Annotation(NamedTuple):
@@ -43,15 +55,21 @@ class AnnotatedPhoto(NamedTuple):
     annotations: tuple[Annotation, ...]
     checked: Collection[str]
 
-    def as_photo(self) -> Photo:
-        """With a caption for each class that it shows, whose one phrase has that class as its type."""
+    def as_photo(self, with_ignored: bool = False) -> Photo:
+        """With a caption for each class that it shows, whose one phrase has that class as its type.
+
+        Args:
+            with_ignored: a class that has a crowd or a difficult object also gets a caption with no box. That says
+                that the photo has more of it than the boxes show.
+        """
         boxes: dict[str, list[Box]] = {}
         for annotation in self.annotations:
             if not annotation.ignored:
                 boxes.setdefault(annotation.label, []).append(annotation.box)
+        uncounted: dict[str, list[Box]] = {one.label: [] for one in self.annotations if one.ignored and with_ignored}
         captions = (
             Caption(number, label, (Phrase((0, len(label)), tuple(own), (label,)),))
-            for number, (label, own) in enumerate(boxes.items())
+            for number, (label, own) in enumerate([*boxes.items(), *uncounted.items()])
         )
         return Photo(self.id, self.file, self.width, self.height, tuple(captions))
 

@@ -3,29 +3,18 @@
 import random
 from collections.abc import Sequence
 
-from grounding.data.synthetic import wordings
-from grounding.data.synthetic.wordings import HELD_OUT, Writer, bare, filled
+from grounding.data.synthetic.wordings import ORDINALS, SIDES, WORDINGS, Writer, bare, filled
 from grounding.structures.records import Caption, Phrase
 from grounding.text.english import COLOURS, DETERMINERS, PEOPLE, last_word
+from recipes.chunker import PROSE
 
-_REQUESTS = [
-    *wordings.REQUESTS[: wordings.REQUESTS.index(HELD_OUT)],
-    *("where are {}?", "where's {}", "which one is {}?", "is there {}?", "are there {} here?", "detect {}", "mark {}"),
-    *("find me {}", "give me {}", "could you find {}, please?", "draw a box around {}", "highlight {}", "look for {}"),
-    *("what is {} doing?", "I want {}", "show {}", "tell me where {} is", "segment {}", "how many {} are there?"),
-    *(
-        "do you see {}",
-        "select {}",
-        "search for {}.",
-        "identify {}",
-        "please show us {}",
-        "count {}",
-        "help me find {}",
-    ),
-    *("where can I find {}?", "point out {}", "box {} for me", "what color is {}?", "is {} visible?", "circle {}"),
-    *("I need {}", "I am trying to find {}", "I'm after {}", "we are searching for {}", "I would like to see {}"),
+_PLACES = [
+    *SIDES,
+    *(f"{level} {side}" for level in (2, 3, 4, "top", "bottom") for side in SIDES),
+    *("middle", "top", "bottom", "large", "small", "tall", "short", "near", "far"),
+    *SIDES * 4,
+    "middle",
 ]
-_PLACES = [*wordings.SINGLING_OUT, *wordings.SIDES * 4, "middle"]
 _SEPARATORS = (", ", ", ", " . ", ". ", "; ", ",", " | ", " and ", " or ")
 
 
@@ -47,20 +36,20 @@ def typed_captions(real: Sequence[Caption], count: int) -> list[Caption]:
         return chance.choice([f"the {noun}", f"the {noun}", noun, "{a}"])
 
     def placed() -> str:
-        adjectives, tails = wordings.SINGLING_OUT[chance.choice(_PLACES)]
-        ordinal, side = chance.choice(wordings.ORDINALS[chance.randint(1, 4)]), chance.choice(wordings.SIDES)
+        way = chance.choice(_PLACES)
+        ordinal, side = chance.choice(ORDINALS[chance.randint(1, 4)]), chance.choice(SIDES)
         return chance.choice(
             [
-                *[f"[{subject()}] {writer.pick(tails)}"] * 4,
-                f"[the {writer.pick(adjectives)} {{x}}]",
-                f"[{writer.pick(adjectives)} {{x}}]",
+                *[f"[{subject()}] {writer.singling_out(way, 'tail')}"] * 4,
+                f"[the {writer.singling_out(way, 'adjective')} {{x}}]",
+                f"[{writer.singling_out(way, 'adjective')} {{x}}]",
                 f"[{chance.choice(['the ', ''])}{ordinal} {{x}}] from {chance.choice(['the ', ''])}{side}",
             ]
         )
 
     def described() -> str:
-        relation = chance.choice(sorted(wordings.LINKS))
-        link = writer.pick(wordings.LINKS[relation][chance.random() < 0.7])
+        relation = chance.choice(sorted(WORDINGS["links"]))
+        link = writer.pick(WORDINGS["links"][relation]["denied" if chance.random() < 0.7 else "affirmed"])
         item = chance.choice(COLOURS) if relation == "looks" else "{y}" if link.endswith(" no") else "{b}"
         return f"[{subject()}] {link} [{item}]"
 
@@ -69,7 +58,7 @@ def typed_captions(real: Sequence[Caption], count: int) -> list[Caption]:
 
     forms = [
         *[
-            lambda: chance.choice(_REQUESTS).replace(
+            lambda: writer.pick(PROSE["commands"]).replace(
                 "{}", chance.choice(["[{a}]", "[{a}]", "[{a}] and [{b}]", placed(), described()])
             )
         ]

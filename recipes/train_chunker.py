@@ -6,7 +6,7 @@ from pathlib import Path
 from grounding.cli.console import console
 from grounding.io.own_files import OwnFiles, job_name
 
-_NOT_OF_THE_RECIPE = ("output", "overwrite", "cache_dir")
+_NOT_OF_THE_RECIPE = ("output", "overwrite", "cache_dir", "device")
 
 
 def main() -> None:
@@ -24,6 +24,7 @@ def main() -> None:
         "--typed", type=float, default=0.35, help="synthetic questions, commands and lists for each caption"
     )
     parser.add_argument("--bf16", action="store_true", help="encode the text in bfloat16, where that is faster")
+    parser.add_argument("--device", help="for the encoder (default: CUDA if there is one)")
     parser.add_argument("--overwrite", action="store_true", help="replace a chunker that another job trained")
     arguments = parser.parse_args()
     if min(arguments.images, arguments.epochs) < 1:
@@ -34,7 +35,7 @@ def main() -> None:
         from grounding.io.devices import best_device
         from grounding.runs.settings import default_cache
         from grounding.text.encoder import TextEncoder
-        from grounding.training.chunking import Recipe, train_chunker
+        from recipes.chunker.training import Recipe, train_chunker
 
         recipe = [str(value) for name, value in vars(arguments).items() if name not in _NOT_OF_THE_RECIPE]
         own = OwnFiles(
@@ -45,7 +46,7 @@ def main() -> None:
         file, scores = train_chunker(
             read(source, read_split_list(arguments.train_list or arguments.root / "train.txt")[: arguments.images]),
             read(source, read_split_list(arguments.val_list or arguments.root / "val.txt")),
-            TextEncoder(arguments.encoder, best_device(), arguments.bf16),
+            TextEncoder(arguments.encoder, arguments.device or best_device(), arguments.bf16),
             arguments.cache_dir or default_cache(),
             Recipe(arguments.epochs, arguments.typed, arguments.linker),
         )

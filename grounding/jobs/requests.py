@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from grounding.errors import GroundingError
-from grounding.io.files import decode, files_under, parse_json, rows, user_path, validated
+from grounding.io.files import decode, digest, file_digest, files_under, parse_json, rows, user_path, validated
 from grounding.io.images import SUFFIXES, is_photo
 from grounding.io.own_files import OwnFiles
 from grounding.prediction.answers import GroundedPhrase
@@ -21,7 +22,11 @@ class _Line(BaseModel):
 
 
 class Request(NamedTuple):
-    """`image` is as it was typed. A line that could not be read has only its place and its `error`."""
+    """`image` is as it was typed. A line that could not be read has only its place and its `error`.
+
+    Attributes:
+        content: a digest of the photo's file, in a job that writes any output.
+    """
 
     place: str
     image: str = ""
@@ -30,6 +35,14 @@ class Request(NamedTuple):
     phrases: Sequence[GroundedPhrase] = ()
     error: str | None = None
     size: tuple[int, int] = (0, 0)
+    content: str | None = None
+
+    @property
+    def key(self) -> str:
+        """Stands for what is asked, and of what."""
+        # As pairs, since the order of the classes gives them their numbers.
+        caption = list(self.caption.items()) if isinstance(self.caption, dict) else self.caption
+        return digest([self.image, self.content, caption])
 
     def as_json(self) -> dict[str, Any]:
         asked = {"image": self.image, "caption": self.caption} if self.image else {}
@@ -73,6 +86,15 @@ def folder_requests(folder: Path, caption: Any, outputs: Sequence[Path] = ()) ->
     return [
         Request(str(path), path.relative_to(folder).as_posix(), path, caption) for path in photos_under(folder, outputs)
     ]
+
+
+def with_contents(requests: Sequence[Request]) -> list[Request]:
+    """A photo that cannot be read gets none, and fails when it is asked about."""
+    contents = {}
+    for path in dict.fromkeys(request.path for request in requests):
+        with suppress(OSError):
+            contents[path] = file_digest(path)
+    return [request._replace(content=contents.get(request.path)) for request in requests]
 
 
 def by_photo(requests: Sequence[Request], numbers: Iterable[int]) -> dict[Path, list[int]]:

@@ -5,12 +5,12 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from grounding.detection.jobs.exports import Labelled, Question
-from grounding.detection.jobs.journal import Journal
-from grounding.detection.jobs.outputs import Outputs
-from grounding.detection.jobs.requests import Request, by_photo
 from grounding.errors import GroundingError
 from grounding.io.files import exclusively
+from grounding.jobs.exports import Labelled, Question
+from grounding.jobs.journal import Journal
+from grounding.jobs.outputs import Outputs
+from grounding.jobs.requests import Request, by_photo
 
 log = logging.getLogger(__name__)
 
@@ -90,11 +90,14 @@ class Job(NamedTuple):
             left = sum(not journal.has(request) for request in self.requests)
             if left and not interrupted:
                 log.info("%d questions are left to other shards. The last to finish writes the label files.", left)
-            elif (left and any(path.exists() for path in self.outputs.label_files)) or self.outputs.would_lose(
-                (photo.path, photo.name) for photo in photos()
-            ):
+            elif (left or self._has_lost_a_photo(journal)) and self.outputs.has_label_files():
                 log.info("Not every photo was answered, so the label files are left as they were.")
             elif next(photos(), None):
                 self.outputs.write_labels(photos)
                 if not left:
                     journal.drop_other_jobs()
+
+    def _has_lost_a_photo(self, journal: Journal) -> bool:
+        """Whether one that was there at the start went before it was answered."""
+        unanswered = (one for one in self.requests if one.content and not journal.is_answered(one))
+        return any(not request.path.exists() for request in unanswered)

@@ -10,13 +10,13 @@ from typing import Any
 
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
-from grounding.detection.records import Annotation, drawn_box
-from grounding.detection.sets.base import Contents, LabelledSet, Parsed
-from grounding.detection.sets.class_lists import coco_classes
-from grounding.detection.sets.splits import Entry, PhotoList, split_named, split_within
+from grounding.data.sets.base import Contents, LabelledSet, Parsed
+from grounding.data.sets.class_lists import coco_classes
+from grounding.data.sets.splits import Entry, PhotoList, split_named, split_within
 from grounding.errors import GroundingError, listed
 from grounding.io.files import read_json, validated
 from grounding.io.images import read_size
+from grounding.structures.objects import Annotation, drawn_box
 
 # COCO publishes these beside its instances.
 _OTHER_TASKS = re.compile(r"captions_|person_keypoints_|stuff_|panoptic_|image_info_")

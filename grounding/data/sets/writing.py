@@ -9,8 +9,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import yaml
 from PIL import ExifTags, Image
 
-from grounding.detection.records import Annotation
 from grounding.io.images import image_bytes, read_image
+from grounding.structures.objects import Annotation
 
 
 class WrittenBox(NamedTuple):

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from grounding.data.dependencies import as_tree, is_animate, is_belonging
-from grounding.data.synthetic import prose
 from grounding.data.synthetic.wordings import Writer, bare
 from grounding.structures.boxes import Box
 from grounding.structures.records import Caption, Photo, Phrase
@@ -23,6 +22,7 @@ from grounding.text.english import (
     pronouns_for,
     split_possessor,
 )
+from recipes.chunker import PROSE
 
 # A sentence in the making: words, each with the phrases that they hold, whose spans count from their start.
 Piece = tuple[str, Sequence[Phrase]]
@@ -85,7 +85,7 @@ class _Paragraph:
         self.subject: _Entity | None = None
 
     def sentences(self) -> list[Caption]:
-        opening = self._filled(self.writer.pick(prose.OPENINGS) + " ") if self.chance.random() < 0.5 else []
+        opening = self._filled(self.writer.pick(PROSE["openings"]) + " ") if self.chance.random() < 0.5 else []
         first = self.chance.choice([one for one in self.photo.captions if one.boxed])
         self.subjects.append(self.entities[first.boxed[0].boxes])
         end = self.chance.choice([len(first.text), *(one.span[1] for one in first.boxed)])
@@ -94,7 +94,7 @@ class _Paragraph:
             if not (clause := self._clause()):
                 continue
             if self.chance.random() < 0.2:
-                join = self.writer.pick(prose.JOINS)
+                join = self.writer.pick(PROSE["joins"])
                 sentences[-1] += [(" " * join[0].isalpha() + join + " ", ()), *clause]
             else:
                 sentences.append(clause)
@@ -104,7 +104,7 @@ class _Paragraph:
         self.subject = None
         pick, known = self.writer.pick, list(dict.fromkeys(one for one, _ in self.said))
         if (draw := self.chance.random()) < 0.22:
-            return self._filled(pick(prose.REMARKS if draw < 0.16 else prose.ABSENCES))
+            return self._filled(pick(PROSE["remarks"] if draw < 0.16 else PROSE["absences"]))
         weights = [
             (1 + 4 * one.is_animate) * (1 + (one is self.subjects[-1])) / (1 + 4 * one.is_belonging) for one in known
         ]
@@ -117,14 +117,14 @@ class _Paragraph:
             new = self.chance.choice(strangers)
             if new.predicates and (form := self.chance.random()) < 0.6:
                 return self._predicated(new) if form < 0.35 else self._introduced(new)
-            return self._filled(pick(prose.ARRIVALS), subject, subject, new)
+            return self._filled(pick(PROSE["arrivals"]), subject, subject, new)
         if draw < 0.62 and subject.items:
-            return self._filled(pick(prose.BELONGINGS), subject)
+            return self._filled(pick(PROSE["belongings"]), subject)
         if draw < 0.78 and subject.predicates:
             return self._predicated(subject)
         if draw < 0.92 and others:
-            return self._filled(pick(prose.MEETINGS), subject, self.chance.choice(others))
-        return self._filled(pick(prose.STATES), subject)
+            return self._filled(pick(PROSE["meetings"]), subject, self.chance.choice(others))
+        return self._filled(pick(PROSE["states"]), subject)
 
     def _predicated(self, subject: _Entity) -> list[Piece]:
         """What one of the photo's own captions says of it."""
@@ -191,7 +191,7 @@ class _Paragraph:
 
     def _filled(self, template: str, *roles: _Entity) -> list[Piece]:
         """`roles` are the subject, the other and the new one."""
-        template = re.sub(r"\{(\w+)\}", lambda slot: self.writer.pick(prose.FILLERS[slot[1]]), template)
+        template = re.sub(r"\{(\w+)\}", lambda slot: self.writer.pick(PROSE["fillers"][slot[1]]), template)
         template = re.sub(r"\((\w+)/(\w+)\)", lambda verb: verb[1 + (roles[0].pronouns is THEY)], template)
         pieces: list[Piece] = []
         for index, part in enumerate(re.split(r"[\[\]]", template)):

@@ -10,14 +10,14 @@ from tqdm import trange
 from grounding.data.encoding import encode_text
 from grounding.data.listing import PackedPhoto, chained
 from grounding.data.preparing import text_folder
-from grounding.data.synthetic.paragraphs import paragraphs_of
-from grounding.data.synthetic.parallels import parallels_of
-from grounding.data.synthetic.typed import typed_captions
 from grounding.structures.records import Caption, Photo
 from grounding.text.chunker import Chunker, Words, words_in
 from grounding.text.chunker_file import ChunkerFile
 from grounding.text.encoder import TextEncoder
-from grounding.training.linking import fit_linker, labelled, link_scores
+from recipes.chunker.linker_training import fit_linker, labelled, link_scores
+from recipes.chunker.paragraphs import paragraphs_of
+from recipes.chunker.parallels import parallels_of
+from recipes.chunker.typed import typed_captions
 
 _BATCH = 128
 _LEARNING_RATE = 3e-3

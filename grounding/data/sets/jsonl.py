@@ -1,11 +1,13 @@
 """Our own JSON Lines as a detection set. Each caption must be the name of a class."""
 
+from functools import cached_property
+
 from grounding.data.readers.base import read_split
 from grounding.data.readers.jsonl import JsonLines
-from grounding.detection.records import AnnotatedPhoto
-from grounding.detection.sets.base import Contents, LabelledSet
-from grounding.detection.sets.splits import SPLITS, Entry, PhotoList
+from grounding.data.sets.base import Contents, LabelledSet
+from grounding.data.sets.splits import SPLITS, Entry, PhotoList
 from grounding.errors import GroundingError
+from grounding.structures.objects import AnnotatedPhoto
 
 
 class JsonClasses(LabelledSet):
@@ -27,6 +29,14 @@ class JsonClasses(LabelledSet):
                 lists[split].entries.append(Entry(self.images / photo.file, source))
         names = dict.fromkeys(name for photo in self._photos.values() for name in photo.checked)
         return Contents({name: name for name in names}, {name: number for number, name in enumerate(names)}, lists)
+
+    @cached_property
+    def _splits(self) -> dict[str, list[Entry]]:
+        """As the files give them. No split of this format includes another, so there is nothing to reconcile."""
+        return {
+            split: sorted(own.entries, key=lambda entry: entry.photo.as_posix())
+            for split, own in self.contents.lists.items()
+        }
 
     def labelled(self, split: str) -> list[AnnotatedPhoto]:
         """Each photo is checked for just the classes that it has lines for."""

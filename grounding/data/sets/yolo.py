@@ -11,10 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from grounding.detection.sets.base import Contents, LabelledSet, Parsed, lines_of
-from grounding.detection.sets.class_lists import YAML, numbered_classes, read_classes, read_yaml
-from grounding.detection.sets.splits import Entry, PhotoList, by_folder, split_named
-from grounding.detection.sets.yolo_rows import read_boxes
+from grounding.data.sets.base import Contents, LabelledSet, Parsed, lines_of
+from grounding.data.sets.class_lists import YAML, numbered_classes, read_classes, read_yaml
+from grounding.data.sets.splits import Entry, PhotoList, by_folder, split_named
+from grounding.data.sets.yolo_rows import read_boxes
 from grounding.errors import GroundingError, listed
 from grounding.io.files import files_under, read_limited
 from grounding.io.images import is_photo, read_size

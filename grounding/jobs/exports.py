@@ -8,14 +8,11 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
-from grounding.detection.classifier import one_class_each
-from grounding.detection.records import Annotation, Detection
-from grounding.detection.sets.writing import WrittenBox, WrittenPhoto
+from grounding.data.sets.writing import WrittenBox, WrittenPhoto
 from grounding.io.files import relative
 from grounding.prediction.answers import GroundedPhrase, first_mentions
 from grounding.structures.boxes import has_area, iou, stacked
-
-_SAME_OBJECT = 0.7
+from grounding.structures.objects import SAME_OBJECT, Annotation, Detection, one_class_each
 
 
 class Question(NamedTuple):
@@ -70,7 +67,7 @@ class Labelled(NamedTuple):
                     phrase.text,
                 )
                 for box, score in phrase.instances
-                if not earlier or iou(stacked([[box]]), stacked([earlier])).max() < _SAME_OBJECT
+                if not earlier or iou(stacked([[box]]), stacked([earlier])).max() < SAME_OBJECT
             ]
         return WrittenPhoto(self.name, self.size, boxes, self.number)
 

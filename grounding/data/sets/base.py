@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from grounding.detection.records import AnnotatedPhoto, Annotation
-from grounding.detection.sets.splits import Entry, PhotoList, reconciled
+from grounding.data.sets.splits import Entry, PhotoList, reconciled
 from grounding.errors import GroundingError, listed
 from grounding.io import limits
 from grounding.io.files import files_under, numbered_lines, read_limited, relative, user_path
 from grounding.io.images import is_photo, read_orientation, read_size
+from grounding.structures.objects import AnnotatedPhoto, Annotation
 from grounding.structures.records import Photo
 
 log = logging.getLogger(__name__)
@@ -169,7 +169,7 @@ class LabelledSet:
 
     def read(self, split: str) -> list[Photo]:
         """For the grounder, with a caption for each class."""
-        return [photo.as_photo() for photo in self.labelled(split)]
+        return [photo.as_photo(with_ignored=True) for photo in self.labelled(split)]
 
 
 def _check_frames(paths: Sequence[Path], parsed: Sequence[Parsed]) -> None:
