@@ -27,7 +27,7 @@ def effect(checkpoint: Checkpoint, settings: Settings) -> Iterator[str]:
     others, apart = list[tuple[bool, bool]](), list[tuple[bool, bool]]()
     for encoded in map(split.__getitem__, range(len(split))):
         photo, batch = encoded.photo, collate([encoded])
-        before, captions = _hits(photo, answer(network, batch, decoding)), batch.captions.tolist()
+        before, captions = _hits(photo, answer(batch, network(batch), decoding)), batch.captions.tolist()
         # The chain also holds the phrases that the chunker found, which have no gold box.
         scored = [row for row, phrase in enumerate(photo.phrases) if phrase.boxes]
         wrong = {captions[row]: row for row in reversed(scored) if not before[row]}
@@ -35,7 +35,8 @@ def effect(checkpoint: Checkpoint, settings: Settings) -> Iterator[str]:
             continue
         pins = {row: photo.phrases[row].accepted("merged")[0] for row in wrong.values()}
         pinned, columns = with_pins(encoded, split.preparer.seen(photo).regions, pins)
-        after = _hits(photo, answer(network, collate([pinned]), decoding, columns))
+        batch = collate([pinned])
+        after = _hits(photo, answer(batch, network(batch), decoding, columns))
         for row in scored:
             if (first := wrong.get(captions[row], row)) != row:
                 others.append((before[row], after[row]))

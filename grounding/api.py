@@ -4,7 +4,7 @@ The detection package is imported only once a class is asked for.
 """
 
 import copy
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,14 +14,15 @@ from cachetools import LRUCache
 
 from grounding.errors import GroundingError
 from grounding.io.images import ImageLike
-from grounding.prediction.answers import GroundedPhrase, numbered
-from grounding.prediction.chain_answers import Boxes, ChainAnswers
+from grounding.prediction.answers import GroundedPhrase
+from grounding.prediction.constraints import Constraints, Pairs
 from grounding.prediction.explanation import Explanation
 from grounding.prediction.loading import load_model
-from grounding.prediction.photos import KnownPhoto
+from grounding.prediction.masks import Masker
 from grounding.prediction.pins import Pins, checked_boxes
-from grounding.structures.records import Span
-from grounding.text.reading import Chain, Typed, read_typed
+from grounding.prediction.pipeline import Pipeline
+from grounding.structures.records import Caption, Span
+from grounding.text.reading import Label, Typed, read_typed
 
 if TYPE_CHECKING:
     from grounding.detection.detector import Detector
@@ -38,10 +39,11 @@ class Predictor:
     Args:
         checkpoint: a run's checkpoint or exported weights. By default, the model that ships with the package.
         chunker: a file from `train_chunker`, in place of the shipped one.
-        encoder, detector, image_encoder: local folders for BERT, OWL-ViT and any backbone, in place of their names.
+        encoder, detector, image_encoder, segmenter: local folders for BERT, OWL-ViT, any backbone and SAM 2.
         device: by default CUDA, if there is one.
         trust: let the checkpoint import classes from outside this package.
-        effort: "fast", "normal" or "thorough", which trades time for the accuracy of classes.
+        effort: "fast", "normal" or "thorough", which trades time for the accuracy of classes. By default, the
+            one that the model learnt its classes with.
         cache_dir: a folder in which to keep the regions of photo files, so that none is extracted twice.
     """
 
@@ -53,58 +55,96 @@ class Predictor:
         encoder: str | None = None,
         detector: str | None = None,
         image_encoder: str | None = None,
+        segmenter: str | None = None,
         device: str | torch.device | None = None,
         trust: bool = False,
-        effort: str = "normal",
+        effort: str | None = None,
         cache_dir: str | Path | None = None,
     ) -> None:
-        if effort not in ("fast", "normal", "thorough"):
+        if effort not in (None, "fast", "normal", "thorough"):
             raise GroundingError(f"The effort must be fast, normal or thorough, and is {effort!r}.")
-        self.effort = effort
         self._model = load_model(checkpoint, encoder, detector, device, trust, cache_dir, image_encoder)
-        self._answers = ChainAnswers(self._model, chunker)
-        self._read: LRUCache[Hashable, list[Chain]] = LRUCache(_REMEMBERED_QUESTIONS)
+        self.effort = effort or self._model.settings.effort
+        self._pipeline = Pipeline(self._model, chunker)
+        self._masker = Masker(segmenter, self._model.device)
+        self._questions: LRUCache[str, list[Label] | Caption] = LRUCache(_REMEMBERED_QUESTIONS)
 
     def predict(
-        self, image: ImageLike, caption: Typed, pins: Pins | None = None, *, threshold: float | None = None
+        self,
+        image: ImageLike,
+        caption: Typed,
+        pins: Pins | None = None,
+        *,
+        same: Pairs = (),
+        different: Pairs = (),
+        threshold: float | None = None,
+        masks: bool = False,
     ) -> list[GroundedPhrase]:
         """Ground the phrases in [square brackets], or those that the chunker finds, or each class of a list.
 
         Args:
             image: a path, a PIL image, an array, a tensor, bytes or an open file.
             pins: boxes in pixels, by the number of their phrase, or None for one that is absent. The rest follow.
+            same, different: pairs of phrases, by their numbers, that name one thing, or that do not.
             threshold: for classes, the score from which a box is an instance. By default, the model's own.
+            masks: give each instance a `mask`, which takes one more pretrained model.
         """
-        chains = self._chains(caption)
-        return self._answer(self._model.photos[image], chains, pins, threshold)
+        question = self._question(caption)
+        photo = self._model.photos[image]
+        fixed = checked_boxes(pins, len(self._spans(question)), photo.size)
+        constraints = self._constraints(question, same, different)
+        if isinstance(question, Caption):
+            phrases = self._pipeline.ground(photo, question, fixed, constraints).phrases(str(caption))
+        else:
+            phrases = self.detector.phrases(photo, question, fixed, threshold)
+        return self._masker.masked(photo, phrases) if masks else phrases
 
-    def predict_many(self, image: ImageLike, captions: Sequence[Typed]) -> list[list[GroundedPhrase]]:
+    def predict_many(
+        self, image: ImageLike, captions: Sequence[Typed], *, masks: bool = False
+    ) -> list[list[GroundedPhrase]]:
         """Ground several captions of one photo, which is encoded once."""
         if isinstance(captions, str):
             raise TypeError("predict_many takes a list of captions; use predict for one")
-        read = [self._chains(caption) for caption in captions]
-        phrases = iter(self._answer(self._model.photos[image], [chain for chains in read for chain in chains]))
-        return [numbered([next(phrases) for chain in chains for _ in chain.caption.phrases]) for chains in read]
+        questions = list(map(self._question, captions))
+        photo = self._model.photos[image]
+        passages = self._pipeline.read(*(one for one in questions if isinstance(one, Caption)))
+        grounded = self._pipeline.ground_many(photo, passages)
+        answers = [
+            next(grounded).phrases(str(typed))
+            if isinstance(one, Caption)
+            else self.detector.phrases(photo, one, {}, None)
+            for typed, one in zip(captions, questions, strict=True)
+        ]
+        return [self._masker.masked(photo, phrases) for phrases in answers] if masks else answers
 
     def explain(
-        self, image: ImageLike, caption: Typed, pins: Pins | None = None, gold: Pins | None = None
+        self,
+        image: ImageLike,
+        caption: Typed,
+        pins: Pins | None = None,
+        gold: Pins | None = None,
+        *,
+        same: Pairs = (),
+        different: Pairs = (),
     ) -> Explanation:
         """Why `predict` answers as it does. With `gold` boxes by phrase number, it also has their targets, q."""
-        photo, chains = self._model.photos[image], self._chains(caption)
-        phrases, (sentences, rows) = self._answer(photo, chains, pins), self._for_the_network(chains)
-        fixed = _among(rows, checked_boxes(pins, len(phrases), photo.size))
-        known = _among(rows, checked_boxes(gold, len(phrases), photo.size, "gold"))
-        each = dict(zip(rows, self._answers.explained(photo, sentences, fixed, known), strict=True))
-        for row in range(len(phrases)) - each.keys():
+        question = self._question(caption)
+        photo, count = self._model.photos[image], len(self._spans(question))
+        fixed, known = checked_boxes(pins, count, photo.size), checked_boxes(gold, count, photo.size, "gold")
+        constraints = self._constraints(question, same, different)
+        if isinstance(question, Caption):
+            grounded = self._pipeline.ground(photo, question, fixed, constraints, explain=True)
+            phrases, reasons = grounded.phrases(str(caption)), self._pipeline.reasons(photo, grounded, known)
+        else:
             from grounding.detection.phrases import class_reasons
 
-            each[row] = class_reasons(phrases[row], photo.size), None
-        return Explanation.of(photo.seen.picture(), phrases, [each[row] for row in sorted(each)])
+            phrases = self.detector.phrases(photo, question, fixed, None)
+            reasons = [(class_reasons(phrase, photo.size), None) for phrase in phrases]
+        return Explanation.of(photo.seen.picture(), phrases, reasons)
 
     def spans(self, caption: str) -> list[Span]:
         """Of the phrases that `predict` would answer."""
-        pairs = ((chain.offset, one.span) for chain in self._chains(caption) for one in chain.caption.phrases)
-        return [(offset + start, offset + end) for offset, (start, end) in pairs]
+        return self._spans(self._question(caption))
 
     @cached_property
     def detector(self) -> "Detector":
@@ -121,16 +161,8 @@ class Predictor:
         *,
         one_class: bool = True,
     ) -> "list[Detection]":
-        """See `Detector.detect`. A model with no detector answers each class with its network."""
-        from grounding.detection.detector import checked_classes, kept
-        from grounding.detection.phrases import as_scored
-
-        classes, photo = checked_classes(labels), self._model.photos[image]
-        found = self.detector.scored(photo, {name: words for name, words in classes.items() if self._detects(name)})
-        others = {name: words for name, words in classes.items() if name not in found}
-        phrases = self._answers.phrases(photo, self._chains(list(others.values())), {})
-        found = found | {name: as_scored(one, photo.size) for name, one in zip(others, phrases, strict=True)}
-        return kept(found, photo, threshold, one_class)
+        """See `Detector.detect`."""
+        return self.detector.detect(image, labels, threshold, one_class=one_class)
 
     def learn(
         self, examples: "Iterable[Example]", prompts: Mapping[str, str] | None = None, *, quiet: bool = False
@@ -140,7 +172,7 @@ class Predictor:
 
     def with_detector(self, detector: "Detector") -> "Predictor":
         other = copy.copy(self)
-        other._model, other.detector = detector.model, detector
+        other._model, other.detector, other.effort = detector.model, detector, detector.effort
         return other
 
     def save(self, file: str | Path, overwrite: bool = False) -> None:
@@ -161,40 +193,22 @@ class Predictor:
     def can_learn(self) -> bool:
         return self._model.proposer.detector is not None
 
-    def _detects(self, name: str) -> bool:
-        """Whether a class is scored region by region. Otherwise the network answers it, as a chain of one phrase."""
-        return self.can_learn and (not self._model.checkpoint.card.chain_labels or self.detector.classifier.knows(name))
-
-    def _for_the_network(self, chains: Sequence[Chain]) -> tuple[list[Chain], list[int]]:
-        """The chains that it answers, and the numbers of their phrases."""
-        own = [chain for chain in chains if chain.words is None or not self._detects(chain.caption.text)]
-        owners = (chain for chain in chains for _ in chain.caption.phrases)
-        return own, [row for row, chain in enumerate(owners) if chain in own]
-
-    def _answer(
-        self, photo: KnownPhoto, chains: Sequence[Chain], pins: Pins | None = None, threshold: float | None = None
-    ) -> list[GroundedPhrase]:
-        owners = dict(enumerate(chain for chain in chains for _ in chain.caption.phrases))
-        fixed, (sentences, rows) = checked_boxes(pins, len(owners), photo.size), self._for_the_network(chains)
-        phrases = dict(zip(rows, self._answers.phrases(photo, sentences, _among(rows, fixed)), strict=True))
-        if classes := {row: chain for row, chain in owners.items() if row not in phrases}:
-            from grounding.detection.detector import checked_threshold
-            from grounding.detection.phrases import class_phrase, pinned
-
-            found = self.detector.scored(photo, {chain.caption.text: str(chain.words) for chain in classes.values()})
-            for row, chain in classes.items():
-                phrase = class_phrase(chain, found[chain.caption.text], photo.size, checked_threshold(threshold))
-                phrases[row] = pinned(phrase, fixed[row]) if row in fixed else phrase
-        return numbered(phrases[row] for row in owners)
-
-    def _chains(self, typed: Typed) -> list[Chain]:
+    def _question(self, typed: Typed) -> list[Label] | Caption:
         if not isinstance(typed, str) or typed in self.classes:
-            return read_typed([typed] if isinstance(typed, str) else typed, self._answers.find)
-        if typed not in self._read:
-            self._read[typed] = read_typed(typed, self._answers.find)
-        return self._read[typed]
+            return read_typed([typed] if isinstance(typed, str) else typed, self._pipeline.find)
+        if typed not in self._questions:
+            self._questions[typed] = read_typed(typed, self._pipeline.find)
+        return self._questions[typed]
 
+    def _constraints(self, question: list[Label] | Caption, same: Pairs, different: Pairs) -> Constraints:
+        constraints = Constraints.checked(same, different, len(self._spans(question)))
+        if any(constraints) and not isinstance(question, Caption):
+            raise GroundingError("same and different are for the phrases of a sentence, and these are classes.")
+        return constraints
 
-def _among(rows: Sequence[int], boxes: Boxes) -> Boxes:
-    """Numbered by their place among `rows`."""
-    return {place: boxes[row] for place, row in enumerate(rows) if row in boxes}
+    def _spans(self, question: list[Label] | Caption) -> list[Span]:
+        if not isinstance(question, Caption):
+            return [label.span for label in question]
+        (passage,) = self._pipeline.read(question)
+        phrases = (passage.caption.phrases[row] for row in passage.asked)
+        return [phrase.mention.marked or phrase.span for phrase in phrases]

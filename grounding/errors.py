@@ -7,6 +7,10 @@ class GroundingError(Exception):
     """Bad input or a missing resource. The message names the cause and the remedy; commands print it alone."""
 
 
+class OtherFormatError(GroundingError):
+    """The input is not just wrong in some place, but seems to be of another kind."""
+
+
 class StoppedError(GroundingError):
     """The user or the scheduler has stopped the program."""
 

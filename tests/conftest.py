@@ -78,4 +78,4 @@ def scene(scenes):
 
 @pytest.fixture(scope="session")
 def find_phrases(shipped):
-    return shipped._answers.find
+    return shipped._pipeline.find

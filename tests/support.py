@@ -104,3 +104,16 @@ def write_entities(root, sentences, objects, name="1", size=(100, 100)):
         (root / file).parent.mkdir(parents=True, exist_ok=True)
         (root / file).write_bytes(content.encode())
     return root
+
+
+def passage_of(text, find, parts=True):
+    """As the shipped model reads a caption."""
+    from grounding.text.passages import PassageReader
+    from grounding.text.reading import read_typed
+
+    return PassageReader(find, parts, tree=True, entities=True).read([read_typed(text, find)])[0]
+
+
+def things_in(text, find):
+    caption, asked, _ = passage_of(text, find, parts=False)
+    return [" ".join(caption.words_of(caption.phrases[row]).split()) for row in asked]

@@ -10,7 +10,7 @@ from grounding.runs.configuration import compose_settings
 from grounding.structures.batch import Scores
 from grounding.text.encoder import Bert
 from grounding.training.trainer import build_trainer
-from tests.model.test_null_label import Fixed, batch_of
+from tests.model.test_null_label import batch_of
 from tests.support import SMALL_BERT
 
 
@@ -28,8 +28,8 @@ def test_a_mac_uses_its_gpu_only_when_that_is_named(monkeypatch, tmp_path):
 
 def test_autocast_rounds_no_box_and_no_probability():
     torch.manual_seed(0)
-    network = Fixed(Scores(torch.randn(3, 3), torch.randn(2, 3, 3), 0.1 * torch.randn(3, 3, 4)), [2.0, 1, 3])
-    asked = network, batch_of(3), Decoding("viterbi", True, 0.3, 0.3)
+    scores = Scores(torch.randn(3, 3), torch.randn(2, 3, 3), 0.1 * torch.randn(3, 3, 4), presence=torch.ones(3))
+    asked = batch_of(3), scores, Decoding("viterbi", True, 0.3, 0.3)
     with torch.autocast("cpu", torch.bfloat16):
         rounded = answer(*asked)
     assert rounded == answer(*asked)

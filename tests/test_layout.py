@@ -66,6 +66,6 @@ def test_a_sentence_from_the_command_line_waits_for_no_library_that_it_does_not_
     result = script(
         "-c",
         f"import sys; from grounding.cli.predict import main; sys.argv = {arguments}; main()\n"
-        "print({'inflect', 'pytorch_lightning', 'wandb', 'matplotlib'} & sys.modules.keys())",
+        "print({'inflect', 'pytorch_lightning', 'wandb', 'matplotlib', 'grounding.detection'} & sys.modules.keys())",
     )
     assert result.stdout.endswith("set()\n"), result.stderr

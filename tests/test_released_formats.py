@@ -18,7 +18,7 @@ from grounding.structures.batch import InputSizes
 from grounding.text.chunker_file import ChunkerFile
 from grounding.text.finder import PhraseFinder
 from tests.prediction.paint import painted
-from tests.support import REPOSITORY, command, read_json, refusal
+from tests.support import REPOSITORY, command, read_json, refusal, things_in
 
 
 @pytest.fixture(params=sorted((REPOSITORY / "tests/fixtures").iterdir()), ids=lambda folder: folder.name)
@@ -50,7 +50,7 @@ def test_a_checkpoint_predicts_and_a_chunker_chunks(stored):
     find, text = PhraseFinder(stored / "chunker.safetensors"), "a red circle above a blue square"
     assert find([text]) == [[(0, 12), (19, 32)]]
     if ChunkerFile.load(find.file).linker:
-        assert find.things("The image shows a red circle.", [(0, 9), (16, 28)]) == [(16, 28)]
+        assert things_in("The image shows a red circle.", find) == ["a red circle"]
 
 
 def test_a_run_folder_is_compared_reported_and_resumed(stored):
@@ -83,10 +83,15 @@ def test_the_recipe_for_filling_a_store_still_runs(stored):
     "kept", sorted(REPOSITORY.glob("tests/fixtures/*/labels")), ids=lambda folder: folder.parent.name
 )
 def test_the_pages_folder_opens_and_gives_the_labels_that_it_gave(kept, tmp_path):
+    def gold_of(line):
+        fields = json.loads(line)
+        phrases = [[one.get(key) for key in ("span", "boxes", "absent")] for one in fields["phrases"]]
+        return json.dumps(fields | {"phrases": phrases})
+
     def labels(folder):
         coco = read_json(folder / "coco.json")
         boxes = [(one["image_id"], one["category_id"], one["bbox"]) for one in coco["annotations"]]
-        train, val = (set((folder / name).read_text().splitlines()) for name in LABEL_FILES[1:])
+        train, val = (set(map(gold_of, (folder / name).read_text().splitlines())) for name in LABEL_FILES[1:])
         return coco["images"], coco["categories"], boxes, train, val
 
     folder = shutil.copytree(kept, tmp_path / "labels")
@@ -112,4 +117,4 @@ def test_classes_that_were_learnt_are_found_as_they_were(file):
 def test_the_papers_model_has_no_presence_head_which_its_stored_weights_would_lack():
     settings = compose_settings("model=paper_small", "model.null_label=true", "compose.absent=2")
     weights = ModelCard(settings, InputSizes(16, 8, 0, 0), [], presence=True).build().state_dict()
-    assert weights and not any(name.startswith("presence.") for name in weights)
+    assert weights and not any(".presence." in name for name in weights)

@@ -9,19 +9,23 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from grounding import Predictor
+from grounding.evaluation.generalised import Expression
 from grounding.io.images import read_size
-from grounding.structures.boxes import HIT_IOU, Box, iou, stacked
+from grounding.structures.boxes import HIT_IOU, Box, overlap
 
 # By task, the score in percent and the number of questions.
 Scores = dict[str, tuple[float, int]]
 
 
 class Question(NamedTuple):
-    """`wanted` is the box of one `phrase`, or whether it is present. A `pin` fixes the first phrase."""
+    """`wanted` is the box of one `phrase`, all of its instances, or whether it is present.
+
+    A `pin` fixes the first phrase.
+    """
 
     task: str
     caption: str
-    wanted: Box | bool
+    wanted: Box | list[Box] | bool
     phrase: int = 0
     pin: Box | None = None
 
@@ -36,10 +40,6 @@ class Asked(NamedTuple):
     def in_file(self, box: Box) -> Box:
         across, down = (side / annotated for side, annotated in zip(read_size(self.path), self.frame, strict=True))
         return box[0] * across, box[1] * down, box[2] * across, box[3] * down
-
-
-def overlap(box: Box, other: Box) -> float:
-    return float(iou(stacked([[box]]), stacked([[other]])))
 
 
 def hits(box: Box, other: Box) -> bool:
@@ -60,6 +60,8 @@ def judged(predictor: Predictor, photo: Asked) -> Iterable[tuple[str, bool]]:
         phrase = (predictor.predict(photo.path, caption, {0: photo.in_file(pin)}) if pin else answers[caption])[number]
         if isinstance(wanted, bool):
             yield task, (phrase.present >= 0.5) == wanted
+        elif isinstance(wanted, list):
+            yield task, Expression([box for box, _ in phrase.instances], list(map(photo.in_file, wanted))).is_exact
         else:
             yield task, hits(phrase.box, photo.in_file(wanted))
 

@@ -4,9 +4,10 @@ import random
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.questions.asking import Asked, Question, overlap
+from benchmarks.questions.asking import Asked, Question
 from grounding.data.synthetic.absence import noun_of
-from grounding.data.synthetic.things import Thing, area, kinds, share_inside, things_of
+from grounding.data.synthetic.things import Thing, kinds, things_of
+from grounding.structures.boxes import area, overlap, share_inside
 from grounding.structures.records import Photo
 from grounding.text.english import colours_in, singular, words_of
 

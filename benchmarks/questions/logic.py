@@ -5,9 +5,8 @@ import random
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.questions.asking import Asked, Question, overlap
-from grounding.data.synthetic.things import area, share_inside
-from grounding.structures.boxes import Box
+from benchmarks.questions.asking import Asked, Question
+from grounding.structures.boxes import Box, area, overlap, share_inside
 from grounding.structures.objects import AnnotatedPhoto
 from grounding.text.english import with_article
 

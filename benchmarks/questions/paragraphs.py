@@ -6,11 +6,11 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from benchmarks.questions.asking import Asked, Question, Scores, hits, judged, overlap, summary
+from benchmarks.questions.asking import Asked, Question, Scores, hits, judged, summary
 from benchmarks.questions.crowded import wearers
 from grounding import Predictor
-from grounding.data.synthetic.things import share_inside, things_of
-from grounding.structures.boxes import enclosing
+from grounding.data.synthetic.things import Thing, kinds, stand_apart, things_of
+from grounding.structures.boxes import Box, area, centre, enclosing, overlap, share_inside
 from grounding.structures.records import Caption, Photo
 from grounding.text.english import HE, SHE, head_word, pronouns_for, words_of
 
@@ -35,6 +35,9 @@ def _written(photo: Photo) -> Iterator[Question]:
             yield Question("pronoun: its first sentence alone", first, person.box)
             yield Question("pronoun", f"{first} {second}", person.box, 2)
             yield Question("pronoun" + BASELINE, second, person.box)
+            for article, noun in itertools.product(("This", "That same"), (person.nouns[0], "individual")):
+                again = f"[{article} {noun}] lingers."
+                yield Question(f'"this {"man" if noun != "individual" else noun}"', f"{first} {again}", person.box, 2)
     people = [one for one in things if pronouns_for(one.nouns[:1]) in (HE, SHE)]
     if len(people) != 2 or people[0].nouns[0] == people[1].nouns[0] or overlap(people[0].box, people[1].box) >= 0.3:
         return
@@ -48,6 +51,35 @@ def _written(photo: Photo) -> Iterator[Question]:
             if share_inside(item.box, one.box) > 0.8 and share_inside(item.box, other.box) < 0.5:
                 yield Question("possessive", f"[the {noun}'s {head_word(item.phrases[0])}]", item.box)
                 yield Question("possessive, without its owner", f"[the {head_word(item.phrases[0])}]", item.box)
+
+
+def _contrasts(things: Sequence[Thing], width: float) -> Iterator[tuple[str, list[tuple[str, Box]]]]:
+    """Each way in which the text can tell two things apart, with a sentence and a box for each."""
+    for (noun, *_), alike in (kind for kind in kinds(things) if 1 < len(kind[1]) < 5 and stand_apart(kind[1])):
+        row, by_size = (sorted((one.box for one in alike), key=key) for key in (centre, area))
+        if all(centre(two)[0] - centre(one)[0] > 0.1 * width for one, two in itertools.pairwise(row)):
+            yield "side", [(f"[The {noun}] on the left waits.", row[0]), (f"[The {noun}] on the right moves.", row[-1])]
+            if len(row) > 2:
+                ranked = zip(("first", "second"), row, strict=False)
+                yield "order", [(f"[The {rank} {noun}] from the left waits.", box) for rank, box in ranked]
+        if len(alike) == 2 and area(by_size[1]) > 1.8 * area(by_size[0]):
+            yield "size", [(f"[The smaller {noun}] waits.", by_size[0]), (f"[The bigger {noun}] moves.", by_size[1])]
+    for pair in itertools.islice(itertools.combinations(wearers(things), 2), 3):
+        if pair[0][0] is not pair[1][0]:
+            yield "clothes", [(f"[The person] in {garment} waits.", person.box) for person, garment in pair]
+            (first, garment), (second, other) = pair
+            yield (
+                "another",
+                [(f"[A person] in {garment} waits.", first.box), (f"[Another person] wears {other}.", second.box)],
+            )
+
+
+def _told_apart(photo: Photo) -> Iterator[Question]:
+    for way, sentences in _contrasts(things_of(photo), photo.width):
+        paragraph = " ".join(sentence for sentence, _ in sentences)
+        for number, (sentence, box) in enumerate(sentences):
+            yield Question(f"told apart by {way}", paragraph, box, number)
+            yield Question(f"told apart by {way}{BASELINE}", sentence, box)
 
 
 def _own_captions(predictor: Predictor, asked: Asked, photo: Photo) -> Iterator[tuple[str, bool]]:
@@ -71,6 +103,6 @@ def _own_captions(predictor: Predictor, asked: Asked, photo: Photo) -> Iterator[
 def score(predictor: Predictor, photos: Sequence[tuple[Path, Photo]]) -> Scores:
     verdicts: list[tuple[str, bool]] = []
     for path, photo in tqdm(photos, "Asking", unit="photo"):
-        asked = Asked(path, (photo.width, photo.height), list(_written(photo)))
+        asked = Asked(path, (photo.width, photo.height), [*_written(photo), *_told_apart(photo)])
         verdicts += [*_own_captions(predictor, asked, photo), *judged(predictor, asked)]
     return summary(verdicts)

@@ -4,6 +4,7 @@ model:
   members: 3
   reads_caption: true
   reasons: true
+  relations: true
   tree: true
   null_label: true
   absent_below: 0.3
@@ -18,6 +19,9 @@ compose:
   absent: 7
   logic: 10
   owners: 2
+  swaps: 3
+  actions: 9
+  relations: 12
 
 candidates:
   colours: true

@@ -7,7 +7,7 @@ defaults:
   - override /mix: coco
 
 data:
-  splits: data/subsets/large
+  splits: data/subsets/shipped
 
 regions:
   int8: true

@@ -1,4 +1,4 @@
-mode: ${oc.env:WANDB_MODE,offline}
+mode: ${oc.env:WANDB_MODE,${wandb_default_mode:}} # offline, except under `wandb agent`
 project: ${oc.env:WANDB_PROJECT,phrase-grounding}
 entity: ${oc.env:WANDB_ENTITY,null}
 name: ${oc.env:WANDB_NAME,null}

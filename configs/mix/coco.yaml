@@ -9,3 +9,4 @@ coco:
     absent: 10
     logic: 30
     owners: 4
+    relations: 36

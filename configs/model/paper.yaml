@@ -15,6 +15,7 @@ model:
   voting: false
   instances: false
   null_label: false
+  entities: false
 
 candidates:
   per_phrase: 0

@@ -9,12 +9,11 @@ from grounding.annotator.documents import Sentence
 from grounding.annotator.project import Class, Project, StoredPhoto
 from grounding.data.sets import writing
 from grounding.data.sets.writing import WrittenBox, WrittenPhoto
-from grounding.errors import GroundingError
+from grounding.errors import GroundingError, listed
 from grounding.io.images import image_bytes
 from grounding.io.own_files import PAGE, OwnFiles
 from grounding.jobs.exports import Labelled, Question, distinct_stems, jsonl_text
 from grounding.prediction.answers import GroundedPhrase, Instance
-from grounding.prediction.picture import draw
 from grounding.structures.boxes import Box, has_area
 from grounding.structures.objects import AnnotatedPhoto, Annotation
 from grounding.structures.records import Span
@@ -27,9 +26,11 @@ def annotated(photo: StoredPhoto, classes: Sequence[Class]) -> AnnotatedPhoto:
     """What was confirmed of these classes."""
     assert photo.confirmed is not None
     names = {one.id: one.name for one in classes if one.id in photo.confirmed.classes}
-    boxes = [Annotation(names[one.label], one.box) for one in photo.confirmed.boxes if one.label in names]
+    boxes = [
+        Annotation(names[one.label], one.box, record=one.record) for one in photo.confirmed.boxes if one.label in names
+    ]
     boxes += [
-        Annotation(names[one.label], one.box, one.ignored, None, one.is_crowd)
+        Annotation(names[one.label], one.box, one.ignored, None, one.is_crowd, one.record)
         for one in photo.kept
         if one.label in names
     ]
@@ -44,7 +45,7 @@ def _phrase(text: str, span: Span, head: str, boxes: Sequence[Box], photo: Store
 
 def _classes(photo: StoredPhoto, classes: Sequence[Class]) -> Question:
     """A class that has only regions to ignore is not absent, so it is left out."""
-    _, _, _, _, annotations, checked = annotated(photo, classes)
+    *_, annotations, checked, _ = annotated(photo, classes)
     boxes = {name: [one.box for one in annotations if one.label == name and not one.ignored] for name in checked}
     names = [name for name in checked if boxes[name] or all(one.label != name for one in annotations)]
     phrases = (_phrase(name, (0, len(name)), "", boxes[name], photo) for name in names)
@@ -83,10 +84,28 @@ class Snapshot:
             one.id: count for one in classes if (count := sum(one.id not in own for own in checked.values()))
         }
 
-    @property
-    def left_out(self) -> str:
-        count = len(self.every) - len(self.photos)
-        return f"{count:,} confirmed photos are left out until they are checked for its classes." * bool(count)
+    def left_out(self, kind: str) -> str:
+        """What the project has and an export of this kind does not."""
+        project, exported = self.project, {photo.id for photo in self.photos}
+        drafts = project.rows("SELECT name FROM photos WHERE state != 'removed' AND draft NOT NULL")
+        ((unconfirmed,),) = project.rows("SELECT count(*) FROM photos WHERE state != 'removed' AND confirmed IS NULL")
+        found = {
+            "Classes that not every photo is checked for": [
+                one.name for one in project.classes() if one not in self.classes
+            ],
+            "Photos that are not checked for its classes": [one.name for one in self.every if one.id not in exported],
+            "Edits that are not confirmed, in": [name for (name,) in drafts],
+            "Sentences, which only the .jsonl files hold, of": [
+                one.name for one in self.photos if self.classes and one.confirmed and one.confirmed.sentences
+            ],
+            "Regions to ignore, which YOLO cannot mark, in": [
+                one.name for one in self.photos if kind == "yolo" and any(own.ignored for own in one.kept)
+            ],
+        }
+        said = [f"{what}: {listed(names, 4)}." for what, names in found.items() if names]
+        if unconfirmed:
+            said.append(f"Photos that are not confirmed: {unconfirmed:,}.")
+        return " ".join(["Left out.", *said]) if said else ""
 
     def _labelled(self, photo: StoredPhoto, classes: Sequence[Class], with_sentences: bool) -> Labelled:
         sentences = photo.confirmed.sentences if photo.confirmed and with_sentences else []
@@ -99,14 +118,17 @@ class Snapshot:
         boxes: Sequence[WrittenBox] = list(map(WrittenBox, annotated(photo, self.classes).annotations))
         if not self.classes:
             boxes = self._labelled(photo, [], True).written().boxes
-        return WrittenPhoto(name, (photo.width, photo.height), boxes, photo.id, photo.split)
+        record = photo.confirmed.record if photo.confirmed else ""
+        return WrittenPhoto(name, (photo.width, photo.height), boxes, photo.id, photo.split, record)
 
     def _numbers(self, kind: str) -> dict[str, int]:
         """Of "yolo" or "coco". In a project of sentences, each head noun keeps the number that it first got."""
         if self.classes:
             return {one.name: getattr(one, kind) for one in self.classes}
         phrases = (one for photo in self.photos for one in self._labelled(photo, [], True).phrases)
-        heads = list(dict.fromkeys([*self.project.fact("heads", []), *(one.category for one in phrases)]))
+        heads = list(
+            dict.fromkeys([*self.project.fact("heads", []), *(one.category for one in phrases if one.category)])
+        )
         self.project.note("heads", heads)
         return {head: number for number, head in enumerate(heads, kind == "coco")}
 
@@ -194,4 +216,4 @@ class Snapshot:
         for photo, stem in self._stems():
             path, _, _, questions, _ = self._labelled(photo, self.classes, not self.classes)
             for question in questions[:1]:
-                yield f"{stem}.jpg", image_bytes(draw(path, *question, present=1e-9), Path(f"{stem}.jpg"))
+                yield f"{stem}.jpg", image_bytes(question.drawn(path), Path(f"{stem}.jpg"))

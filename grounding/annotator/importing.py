@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from grounding.annotator.documents import Document, Kept, Mark
 from grounding.annotator.project import Project, StoredPhoto
-from grounding.data.sets import Coco, LabelledSet, open_set
+from grounding.data.sets import Coco, LabelledSet, Voc, open_set
 from grounding.data.sets.splits import SPLITS
 from grounding.errors import GroundingError, listed
 from grounding.io.files import digest, files_under, stamp, write_whole
@@ -97,21 +97,33 @@ def _take_annotations(
 ) -> None:
     """They count as checked. As in training, a photo whose file was resized has its boxes resized with it."""
     scales, marks, kept = (photo.width / given.width, photo.height / given.height) * 2, [], []
-    for label, (left, top, right, bottom), ignored, _, is_crowd in given.annotations:
+    for label, (left, top, right, bottom), ignored, _, is_crowd, record in given.annotations:
         box = (left * scales[0], top * scales[1], right * scales[2], bottom * scales[3])
         if has_area(box) and not ignored:
-            marks.append(Mark(label=ids[label], box=box))
+            marks.append(Mark(label=ids[label], box=box, record=record))
         else:
-            kept.append(Kept(label=ids[label], box=box, ignored=ignored, is_crowd=is_crowd))
+            kept.append(Kept(label=ids[label], box=box, ignored=ignored, is_crowd=is_crowd, record=record))
     project.set_origin(photo.id, split, kept)
     if given.checked:
-        project.save(photo.id, Document(boxes=marks, classes=[ids[name] for name in given.checked]), confirm=True)
+        document = Document(boxes=marks, classes=[ids[name] for name in given.checked], record=given.record)
+        project.save(photo.id, document, confirm=True)
 
 
-def _take_classes(project: Project, data: LabelledSet, path: Path) -> dict[str, int]:
-    """Their ids by name. A path that was imported before keeps its classes, though they have been renamed since."""
+class RenumberingError(GroundingError):
+    """An import would give these classes other numbers: (name, its number in the set, its number here)."""
+
+    def __init__(self, changes: list[tuple[str, int, int]]) -> None:
+        super().__init__(
+            f"Class numbers change: {', '.join(f'{name} from {old} to {new}' for name, old, new in changes)}."
+        )
+        self.changes = changes
+
+
+def _take_classes(project: Project, data: LabelledSet, path: Path, may_renumber: bool) -> tuple[dict[str, int], str]:
+    """Their ids by name, and a note of new numbers. A path that was imported before keeps its classes."""
     with project.change():
         ids = project.fact(key := f"imported {digest(str(path.resolve()))}", {})
+        new = [name for name in data.classes if name not in ids]
         spellings = Counter(name.casefold() for name in data.classes)
         for place, (name, words) in enumerate(data.classes.items()):
             own = data.contents.numbers[name]
@@ -119,24 +131,42 @@ def _take_classes(project: Project, data: LabelledSet, path: Path) -> dict[str, 
             exact = spellings[name.casefold()] > 1
             ids[name] = ids.get(name) or project.add_class(name, "" if words == name else words, numbers, exact)
         project.note(key, ids)
-    return ids
+        here = {one.id: one.coco if isinstance(data, Coco) else one.yolo for one in project.classes(removed=True)}
+        # VOC files have names alone.
+        given = {} if isinstance(data, Voc) else data.contents.numbers
+        changes = [
+            (name, given[name], here[ids[name]]) for name in new if given.get(name) not in (None, here[ids[name]])
+        ]
+        if changes and not may_renumber:
+            raise RenumberingError(changes)
+    return ids, str(RenumberingError(changes)) if changes else ""
 
 
-def import_path(project: Project, path: Path, restore: bool = False, on_photo: Callable[[int], object] = int) -> str:
+def import_path(
+    project: Project,
+    path: Path,
+    restore: bool = False,
+    on_photo: Callable[[int], object] = int,
+    may_renumber: bool = True,
+) -> str:
     """Bring in what is new in a folder or a set, and say what came of each photo.
 
     Args:
         restore: also bring back the photos that were removed.
         on_photo: is told how many are done.
+        may_renumber: if not, a set whose class numbers would change is refused before anything is taken.
     """
     if not path.exists():
         raise GroundingError(f"{path} does not exist. Give a folder of photos, or a COCO, YOLO or VOC set.")
     given: dict[Path, tuple[AnnotatedPhoto, str] | None]
+    renumbered = ""
     if data := open_set(path, [project.folder]):
+        data.keeps_records = True
         splits = filter(data.has, SPLITS)
         photos = [(one, split) for split in splits for one in data.labelled(split)]
         given = {Path(os.path.normpath(data.images.absolute() / own[0].file)): own for own in photos}
-        ids, home = _take_classes(project, data, path), os.path.commonpath([file.parent for file in given] or [path])
+        ids, renumbered = _take_classes(project, data, path, may_renumber)
+        home = os.path.commonpath([file.parent for file in given] or [path])
     else:
         given = dict.fromkeys(photos_under(path, [project.folder]) if path.is_dir() else [path])
     fates, problems = Counter[str](), []
@@ -161,5 +191,6 @@ def import_path(project: Project, path: Path, restore: bool = False, on_photo: C
         f"Imported {fates.pop('', 0):,} of {len(given):,} photos.",
         *(f"{count:,} {fate}." for fate, count in fates.items()),
     ]
+    said += filter(None, [renumbered])
     said += [f"{len(problems):,} were left out.", *problems[:5]] * bool(problems)
     return " ".join([*said, *(f"{note.rstrip('.')}." for note in (data.notes if data else ()))])

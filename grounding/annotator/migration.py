@@ -95,7 +95,15 @@ def _keep_exporting(project: Project) -> None:
         project.note("exported classes", classes)
 
 
-def from_version_2(project: Project) -> None:
+def upgrade(project: Project, version: int) -> None:
+    """Of the database. The documents of version 3 only lack some fields, whose defaults are right for them."""
+    if version == 2:
+        _from_version_2(project)
+    for statement in SCHEMA:
+        project.rows(statement)
+
+
+def _from_version_2(project: Project) -> None:
     """It had no splits and no class numbers of its own, and told two names apart only if more than case differed."""
     for statement in ("DROP INDEX by_doubt", "DROP INDEX by_time"):
         project.rows(statement)

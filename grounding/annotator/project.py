@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from grounding.annotator.documents import Document, Kept
+from grounding.annotator.documents import Document, Kept, Mark
 from grounding.errors import GroundingError, check_format_version
 from grounding.text.marks import check_typed
 
 # `migration` reads the earlier versions.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 DATABASE = "project.sqlite"
 _VAL_EVERY = 5
 SCHEMA = (
@@ -44,6 +44,7 @@ SCHEMA = (
     )""",
     "CREATE INDEX IF NOT EXISTS by_doubt ON photos (state, doubt DESC, id)",
     "CREATE INDEX IF NOT EXISTS by_time ON photos (state, confirmed_at)",
+    "CREATE INDEX IF NOT EXISTS by_state ON photos (state, id)",
     "CREATE INDEX IF NOT EXISTS by_any_case ON photos (name COLLATE NOCASE)",
     "CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
 )
@@ -51,6 +52,10 @@ _KEPT = TypeAdapter(list[Kept])
 
 
 class StaleError(GroundingError):
+    pass
+
+
+class RemovedError(GroundingError):
     pass
 
 
@@ -84,6 +89,10 @@ class StoredPhoto(NamedTuple):
     confirmed: Document | None
 
     @property
+    def confirmed_boxes(self) -> list[Mark]:
+        return self.confirmed.boxes if self.confirmed else []
+
+    @property
     def side(self) -> str:
         return self.split or ("val" if self.is_val else "train")
 
@@ -99,7 +108,7 @@ _COLUMNS = ", ".join(StoredPhoto._fields)
 class Project:
     """`upgrade` brings a database of an earlier version up to this one."""
 
-    def __init__(self, folder: Path, upgrade: Callable[["Project"], None] = lambda _: None) -> None:
+    def __init__(self, folder: Path, upgrade: Callable[["Project", int], None] = lambda *_: None) -> None:
         self.folder, self.photo_folder, self._lock = folder, folder / "photos", threading.RLock()
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -107,7 +116,7 @@ class Project:
             check_format_version(version := self.rows("PRAGMA user_version")[0][0], FORMAT_VERSION, folder / DATABASE)
             if version < FORMAT_VERSION:
                 with self.change():
-                    upgrade(self) if version else list(map(self.rows, SCHEMA))
+                    upgrade(self, version) if version else list(map(self.rows, SCHEMA))
                     self.rows(f"PRAGMA user_version = {FORMAT_VERSION}")
         except sqlite3.DatabaseError as error:
             raise GroundingError(f"Cannot open {folder / DATABASE}: {error}.") from None
@@ -236,7 +245,7 @@ class Project:
     def photo(self, number: int) -> StoredPhoto:
         for row in self.rows(f"SELECT {_COLUMNS} FROM photos WHERE id = ? AND state != 'removed'", number):
             return _photo(row)
-        raise GroundingError("That photo is no longer in the project.")
+        raise RemovedError("That photo has been removed from the project.")
 
     def path(self, photo: StoredPhoto) -> Path:
         return self.photo_folder / photo.name
@@ -246,10 +255,16 @@ class Project:
         return {state: self.rows(query, state)[0][0] for state in ("left", "done")}
 
     def listed(self, state: str, count: int, start: int = 0) -> list[StoredPhoto]:
-        """Those that are left, with the least certain first; or those that are done, with the latest first."""
-        order = "doubt DESC, id" if state == "left" else "confirmed_at DESC"
+        """Those that are left, with the least certain first; or those that are done, as they were added."""
+        order = "doubt DESC, id" if state == "left" else "id"
         query = f"SELECT {_COLUMNS} FROM photos WHERE state = ? ORDER BY {order} LIMIT ? OFFSET ?"
         return list(map(_photo, self.rows(query, state, count, start)))
+
+    def done_beside(self, number: int, is_after: bool) -> tuple[int, int] | None:
+        """The id of the next photo that is done, or of the previous one, and its place among those."""
+        nearest = "min(id) FROM photos WHERE id > ?" if is_after else "max(id) FROM photos WHERE id < ?"
+        ((found,),) = self.rows(f"SELECT {nearest} AND state = 'done'", number)
+        return found and (found, self.rows("SELECT count(*) FROM photos WHERE state = 'done' AND id < ?", found)[0][0])
 
     def confirmed(self, to_learn: int | None = None) -> list[StoredPhoto]:
         """In the order in which they were added. `to_learn` takes the latest few, and none of a set's val or test."""
@@ -279,6 +294,7 @@ class Project:
             if revision not in (None, photo.revision) and last_writer != writer:
                 raise StaleError(f"{photo.name} has been changed in another tab.")
             confirmed = document.confirmed_over(photo.confirmed, seen) if confirm else photo.confirmed
+            document = document.model_copy(update={"suggested": {}}) if confirm else document
             draft = None if document == confirmed else document.model_dump_json()
             query = "UPDATE photos SET draft = ?, edited = ?, revision = revision + 1, writer = ? WHERE id = ?"
             self.rows(query, draft, bool(draft) and not confirm, writer, number)

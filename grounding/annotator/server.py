@@ -21,8 +21,8 @@ from pydantic import BaseModel, NonNegativeInt
 from grounding.annotator.assistant import MODEL
 from grounding.annotator.documents import Document, Sentence
 from grounding.annotator.exporting import LABEL_FILES, Snapshot
-from grounding.annotator.importing import add_photo
-from grounding.annotator.project import Class, StaleError, StoredPhoto, UnwritableError
+from grounding.annotator.importing import RenumberingError, add_photo
+from grounding.annotator.project import Class, RemovedError, StaleError, StoredPhoto, UnwritableError
 from grounding.annotator.workspace import Workspace
 from grounding.data.sets.writing import upright_copy
 from grounding.detection.prompts import prompt_for
@@ -48,8 +48,8 @@ class _OtherProjectError(GroundingError):
     pass
 
 
-# The browser keeps a change and sends it again, unless the status is 400 or 409.
-_STATUSES: dict[type, int] = {StaleError: 409, _OtherProjectError: 412, UnwritableError: 507}
+# The browser keeps a change and sends it again, unless the status is 400, 409 or 410.
+_STATUSES: dict[type, int] = {StaleError: 409, RemovedError: 410, _OtherProjectError: 412, UnwritableError: 507}
 
 
 class _Save(BaseModel):
@@ -72,6 +72,7 @@ class _Absent(BaseModel):
 
 class _Import(BaseModel):
     path: str
+    may_renumber: bool = False
 
 
 def _row(photo: StoredPhoto) -> dict[str, Any]:
@@ -103,7 +104,8 @@ def _project_routes(workspace: Workspace) -> APIRouter:
             "uploadLimit": limits.UPLOAD_BYTES,
             "current": project.fact("current"),
             "history": workspace.assistant.history(),
-            "generation": workspace.assistant.generation,
+            "generation": workspace.assistant.learnt.generation,
+            "behind": workspace.assistant.is_behind,
             "hasModel": (project.folder / MODEL).is_file(),
             "exported": project.fact("exported", 0) == project.version,
             "doing": dict(workspace.doing),
@@ -135,12 +137,19 @@ def _project_routes(workspace: Workspace) -> APIRouter:
     def bring_in(given: _Import) -> Any:
         if not (typed := given.path.strip().strip("\"'")) or "\0" in typed:
             raise GroundingError("Type the path of a folder of photos, or of a COCO, YOLO or VOC set.")
-        return {"said": workspace.bring_in(user_path(typed), restore=True)}
+        try:
+            return {"said": workspace.bring_in(user_path(typed), True, given.may_renumber)}
+        except RenumberingError as error:
+            return {"renumbered": error.changes}
 
     @routes.post("/export/{kind}")
     def write_folder(kind: Literal["yolo", "coco", "voc", "pictures"]) -> Any:
         snapshot = Snapshot(project)
-        return {"said": f"{snapshot.left_out} Written to {snapshot.write_folder(kind).resolve()}".strip()}
+        return {"written": str(snapshot.write_folder(kind).resolve()), "leftOut": snapshot.left_out(kind)}
+
+    @routes.get("/left-out")
+    def left_out() -> Any:
+        return Snapshot(project).left_out("coco")
 
     @routes.get("/files/{name}")
     def download(name: str) -> Response:
@@ -156,6 +165,12 @@ def _project_routes(workspace: Workspace) -> APIRouter:
 def _photo_routes(workspace: Workspace) -> APIRouter:
     routes, project, assistant = APIRouter(prefix="/photos"), workspace.project, workspace.assistant
 
+    def suggested_by(source: Callable[..., Any], photo: StoredPhoto, classes: list[Class]) -> Any:
+        # Read first, so that boxes never pass for those of a newer model than gave them.
+        fields = {"generation": assistant.learnt.generation, "classes": [one.id for one in classes]}
+        boxes = source(photo, classes)
+        return None if boxes is None else {"boxes": boxes, **fields}
+
     @routes.post("")
     async def upload(name: str, request: Request) -> Any:
         return {"id": await run_in_threadpool(add_photo, project, name, await request.body())}
@@ -166,8 +181,7 @@ def _photo_routes(workspace: Workspace) -> APIRouter:
         # A full disk must not keep anyone from looking.
         with contextlib.suppress(UnwritableError):
             project.note("current", number)
-        ready = assistant.suggestions(photo, classes)
-        suggested = None if ready is None else {"boxes": ready, "classes": [one.id for one in classes]}
+        suggested = suggested_by(assistant.suggestions, photo, classes)
         return _row(photo) | {
             "document": photo.draft or photo.confirmed,
             "confirmed": photo.confirmed,
@@ -177,8 +191,12 @@ def _photo_routes(workspace: Workspace) -> APIRouter:
 
     @routes.post("/{number}/suggest")
     def suggest(number: int) -> Any:
-        classes = project.classes()
-        return {"boxes": assistant.suggest(project.photo(number), classes), "classes": [one.id for one in classes]}
+        return suggested_by(assistant.suggest, project.photo(number), project.classes())
+
+    @routes.get("/{number}/beside")
+    def done_beside(number: int, after: bool) -> Any:
+        found = project.done_beside(number, after)
+        return found and {"id": found[0], "page": found[1] // _LISTED}
 
     @routes.put("/{number}")
     def save(number: int, given: _Save) -> Any:

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from grounding.annotator.assistant import Assistant
+from grounding.annotator.assistant import MODEL, Assistant
 from grounding.annotator.exporting import LABEL_FILES, Snapshot
 from grounding.annotator.importing import follow_the_folder, import_path
-from grounding.annotator.migration import ANSWERS, from_version_1, from_version_2
+from grounding.annotator.migration import ANSWERS, from_version_1, upgrade
 from grounding.annotator.project import DATABASE, Project
-from grounding.errors import GroundingError
+from grounding.errors import GroundingError, listed
 from grounding.io.files import exclusively
 from grounding.io.own_files import PAGE, OwnFiles
 
@@ -29,7 +29,7 @@ def opened(folder: Path) -> Iterator[Project]:
         for name in LABEL_FILES:
             OwnFiles(folder, PAGE).check(folder / name)
     with exclusively(folder):
-        project = Project(folder, from_version_2)
+        project = Project(folder, upgrade)
         follow_the_folder(project)
         from_version_1(project)
         # A browser keeps the changes that it could not send under this, so that no other project gets them.
@@ -49,16 +49,27 @@ class Workspace:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        writer = threading.Thread(target=self._repeat, args=("files", self._export))
-        # Learning can be left half done, since it starts again from the project.
-        for thread in (writer, threading.Thread(target=self._repeat, args=("model", self._think), daemon=True)):
+        steps = (("files", self._export), ("model", self._think))
+        threads = [threading.Thread(target=self._repeat, args=step) for step in steps]
+        for thread in threads:
             thread.start()
         try:
             yield
         finally:
             self._stopping.set()
-            writer.join()
             self.export()
+            if "model" in self.doing:
+                log.info("The model is learning, which takes a few more seconds.")
+            for thread in threads:
+                thread.join()
+            self._leave_the_model()
+
+    def _leave_the_model(self) -> None:
+        self.assistant.save()
+        if self.assistant.is_behind and self.assistant.predictor.can_learn and self.project.confirmed(1):
+            unlearnt = self.assistant.unlearnt()
+            lacks = listed(unlearnt) if unlearnt else "from your latest changes"
+            log.warning("Warning: %s has not learnt %s yet. It will when the page is next started.", MODEL, lacks)
 
     def export(self) -> None:
         """Bring the label files up to date."""
@@ -78,12 +89,12 @@ class Workspace:
         return False
 
     def _think(self) -> bool:
-        if self.assistant.version == self.project.version:
+        if not self.assistant.is_behind:
             return self.assistant.look_ahead()
         self.doing["model"] = "Learning"
         self.problems.pop("learning", None)
         try:
-            self.assistant.learn()
+            self.assistant.learn(self._stopping.is_set)
         except GroundingError as error:
             self.problems["learning"] = f"The model could not learn. {error}"
         finally:
@@ -103,12 +114,14 @@ class Workspace:
                     log.exception("The %s failed.", kind)
                 self.problems[kind], pause = str(error), _RETRY_SECONDS
 
-    def bring_in(self, path: Path, restore: bool = False) -> str:
+    def bring_in(self, path: Path, restore: bool = False, may_renumber: bool = True) -> str:
         """Import a folder or a set, and say what came of it."""
+
+        def show(done: int) -> None:
+            self.doing["import"] = f"Importing: {done:,} photos"
+
         self.doing["import"] = "Importing…"
         try:
-            return import_path(
-                self.project, path, restore, lambda done: self.doing.update({"import": f"Importing: {done:,} photos"})
-            )
+            return import_path(self.project, path, restore, show, may_renumber)
         finally:
             self.doing.pop("import", None)

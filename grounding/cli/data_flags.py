@@ -17,11 +17,14 @@ def add_data_flags(parser: argparse.ArgumentParser, required: bool) -> None:
 
 def annotations_for(arguments: argparse.Namespace) -> "list[Photo]":
     """In the format whose split file is there. No image is opened."""
-    from grounding.data.readers import Flickr30k, JsonLines, Mdetr, RefCoco
+    from grounding.data.readers import Flickr30k, JsonLines, Mdetr, Odvg, RefCoco
     from grounding.data.readers.base import read_split
+    from grounding.data.readers.odvg import is_odvg
 
     place, split = {"root": arguments.root, "splits": arguments.splits}, arguments.split
     lines, expressions = JsonLines(**place), RefCoco(**place, name=arguments.name)
+    if (path := lines.find(split)) and is_odvg(path):
+        lines = Odvg(**place)
     lines.open_images = False
     # Unless told otherwise, a file in MDETR's form says itself whether it holds expressions.
     expressions.expressions, expressions.usual_name = False, "refcoco" if expressions.published else Mdetr.usual_name

@@ -38,7 +38,7 @@ def main() -> None:
             raise GroundingError("That is this project's own model, which it learns again. Leave --checkpoint out.")
         with listening(arguments.port) as listener, opened(arguments.folder) as project:
             predictor = predictor_for(arguments, cache_dir=arguments.folder / ".cache")
-            workspace = Workspace(project, Assistant(project, predictor))
+            workspace = Workspace(project, Assistant(project, predictor, arguments.effort))
             if arguments.photos:
                 log.info("%s", workspace.bring_in(arguments.photos))
             serve(workspace, listener)

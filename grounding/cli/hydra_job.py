@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
+from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -18,14 +19,14 @@ from grounding.io.files import user_path
 from grounding.runs.configuration import CONFIGS, named_keys
 
 
-def hydra_command(config_name: str) -> Callable[[Callable[[DictConfig], None]], Callable[..., None]]:
+def hydra_command(config_name: str) -> Callable[[Callable[[DictConfig], object]], Callable[..., Any]]:
     """`hydra.main`, with a quick --help. Hydra's own takes seconds, since it copies all the configs for each group."""
 
-    def decorate(task: Callable[[DictConfig], None]) -> Callable[..., None]:
+    def decorate(task: Callable[[DictConfig], object]) -> Callable[..., Any]:
         run = hydra.main(str(CONFIGS), config_name, version_base="1.3")(task)
 
         @wraps(run)
-        def main(*config: DictConfig) -> None:
+        def main(*config: DictConfig) -> Any:
             if sys.argv[1:] in (["--help"], ["-h"]):
                 print(f"{sys.modules[task.__module__].__doc__}\n\nChoose from these groups, as in group=option:\n")
                 for group in sorted(filter(Path.is_dir, CONFIGS.iterdir())):
@@ -33,7 +34,7 @@ def hydra_command(config_name: str) -> Callable[[Callable[[DictConfig], None]], 
                         print(f"{group.name}: {', '.join(options)}")
                 print("\nOverride any of these keys, as in model.chain=false. --hydra-help lists Hydra's flags.\n")
                 sys.argv[1:] = ["--cfg", "job"]
-            run(*config)
+            return run(*config)
 
         return main
 

@@ -21,9 +21,10 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument(
         "--classes", type=user_path, help="a classes.txt, data.yaml or COCO file, in place of the caption"
     )
-    parser.add_argument("--batch", type=user_path, help='JSON Lines of {"image", "caption"}; prints JSON Lines')
+    parser.add_argument("--batch", type=user_path, help='JSON Lines of {"image", "caption", "id"}; prints JSON Lines')
     parser.add_argument("--shard", type=_shard, default=(0, 1), metavar="I/N", help="do one of N parts of the photos")
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    parser.add_argument("--masks", action="store_true", help="give each instance a mask, in JSON, pictures and --coco")
     kept = parser.add_argument_group("what pictures and label files keep")
     kept.add_argument("--threshold", type=float, help="the lowest score of a class's box (default: the model's own)")
     kept.add_argument("--present", type=float, default=0.5, help="the lowest `present` of a phrase")
@@ -36,6 +37,7 @@ def _arguments() -> argparse.Namespace:
     many.add_argument("--coco", type=user_path, metavar="FILE")
     many.add_argument("--yolo", type=user_path, metavar="DIR")
     many.add_argument("--jsonl", type=user_path, metavar="FILE", help="what train.py data=jsonl reads")
+    many.add_argument("--odvg", type=user_path, metavar="FILE", help="what mmdetection and train.py data=odvg read")
     many.add_argument("--overwrite", action="store_true", help="replace what another job wrote")
     add_model_flags(parser)
     arguments = parser.parse_intermixed_args()

@@ -25,12 +25,11 @@ from grounding.jobs.journal import Journal
 from grounding.jobs.outputs import Outputs, check_writable
 from grounding.jobs.requests import Request, folder_requests, read_requests, with_contents
 from grounding.prediction.answers import GroundedPhrase
-from grounding.prediction.picture import draw
 from grounding.runs.checkpoint import checkpoint_path
 from grounding.text.chunker_file import SHIPPED_CHUNKER
 from grounding.text.marks import read_marks
 
-_OUTPUT_FLAGS = ("picture", "explain", "pictures", "coco", "yolo", "jsonl")
+_OUTPUT_FLAGS = ("picture", "explain", "pictures", "coco", "yolo", "jsonl", "odvg")
 
 
 def predict(arguments: argparse.Namespace) -> None:
@@ -74,9 +73,9 @@ def _answering(arguments: argparse.Namespace) -> object:
     """All that the answers depend on, beside the photos and the questions. A model is known by its content."""
     files = [checkpoint_path(arguments.checkpoint or "shipped"), user_path(arguments.chunker or SHIPPED_CHUNKER)]
     models = [file_digest(file) if file.is_file() else None for file in files]
-    folders = (arguments.encoder, arguments.detector, arguments.image_encoder)
+    folders = (arguments.encoder, arguments.detector, arguments.image_encoder, arguments.segmenter)
     models += [folder and hub.fingerprint(folder) for folder in folders]
-    return [__version__, models, arguments.effort, arguments.threshold]
+    return [__version__, models, arguments.effort, arguments.threshold, arguments.masks]
 
 
 def _job_name(arguments: argparse.Namespace, requests: Sequence[Request]) -> str:
@@ -89,8 +88,8 @@ def _job_name(arguments: argparse.Namespace, requests: Sequence[Request]) -> str
 def _outputs(
     arguments: argparse.Namespace, requests: Sequence[Request], own_files: Callable[[Path], OwnFiles]
 ) -> Outputs:
-    folders = (arguments.coco, arguments.yolo, arguments.jsonl, arguments.pictures)
-    outputs = Outputs([one.path for one in requests], own_files, *folders)
+    paths = (arguments.coco, arguments.yolo, arguments.jsonl, arguments.pictures, arguments.odvg)
+    outputs = Outputs([one.path for one in requests], own_files, *paths)
     single = {f"--{flag}": path for flag in ("picture", "explain") if (path := getattr(arguments, flag))}
     inputs = {
         os.path.realpath(one) for one in (arguments.batch, arguments.classes, *(one.path for one in requests)) if one
@@ -106,28 +105,28 @@ def _outputs(
     return outputs
 
 
-def _table(phrases: Sequence[GroundedPhrase]) -> str:
-    rows: list[list[Any]] = [
-        [" ".join(one.text.split()), *one.box, one.probability, one.present, len(one.instances), one.entity]
-        for one in phrases
-    ]
-    header = ["phrase", "x1", "y1", "x2", "y2", "probability", "present", "instances", "entity"]
+def _table(phrases: Sequence[GroundedPhrase], present: float) -> str:
+    rows = []
+    for one in phrases:
+        figures = (*one.box, one.probability, one.present, len(one.instances), one.entity)
+        rows.append([" ".join(one.text.split()), *figures, "doubted" if one.present < present else ""])
+    header = ["phrase", "x1", "y1", "x2", "y2", "probability", "present", "instances", "entity", ""]
     return tabulate(rows, header, floatfmt=("", *[".0f"] * 4, ".2f", ".2f"), disable_numparse=[0])
 
 
 def _predict_one(arguments: argparse.Namespace, request: Request, outputs: Outputs) -> None:
     predictor = predictor_for(arguments)
-    phrases = predictor.predict(request.path, request.caption, threshold=arguments.threshold)
+    phrases = predictor.predict(request.path, request.caption, threshold=arguments.threshold, masks=arguments.masks)
     if not phrases:
         print("No phrase was found. Mark them by hand, as in: [a man] feeds [his dog]", file=sys.stderr)
     if arguments.json:
         print(json.dumps({"phrases": [phrase.as_json() for phrase in phrases]}))
     elif phrases:
-        print(_table(phrases))
+        print(_table(phrases, arguments.present))
     job = Job([request], outputs, None, arguments.present, not arguments.several_classes)
     photo = job.labelled([request._replace(phrases=phrases)])
     if arguments.picture:
-        outputs.write_picture(arguments.picture, draw(request.path, *photo.questions[0], present=1e-9))
+        outputs.write_picture(arguments.picture, photo.questions[0].drawn(request.path))
     if arguments.explain:
         outputs.write_picture(arguments.explain, predictor.explain(request.path, request.caption).picture())
     outputs.write_photo(0, photo)
@@ -138,7 +137,7 @@ def _predict_many(arguments: argparse.Namespace, requests: Sequence[Request], ou
     shard, predictor = Shard(*arguments.shard), predictor_for(arguments)
 
     def ask(request: Request) -> Request:
-        phrases = predictor.predict(request.path, request.caption, threshold=arguments.threshold)
+        phrases = predictor.predict(request.path, request.caption, threshold=arguments.threshold, masks=arguments.masks)
         return request._replace(phrases=phrases, size=read_size(request.path))
 
     journal = Journal(outputs.progress, _answering(arguments), shard.name) if outputs.progress else None

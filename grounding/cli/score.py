@@ -18,6 +18,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     with console():
+        from grounding.data.readers.collecting import bad_boxes_in, bad_boxes_note
         from grounding.evaluation import tables
         from grounding.evaluation.intervals import interval, resampled_recalls, tally_of
         from grounding.evaluation.predictions import protocol_note, read_predictions
@@ -28,6 +29,8 @@ def main() -> None:
         results = score(phrases, dict.fromkeys(PROTOCOLS, ranked))
         (resampled,) = resampled_recalls([[tally_of(photos, ranked)]])
         intervals = dict(zip(PROTOCOLS, map(interval, resampled), strict=True))
+        if bad_boxes := bad_boxes_in(photos):
+            print(bad_boxes_note(bad_boxes), file=sys.stderr)
         if note := protocol_note(arguments.predictions):
             print(note, file=sys.stderr)
         if arguments.json:

@@ -24,7 +24,8 @@ def _resumed(run: RunFolder, config: DictConfig) -> Settings:
 
 
 @hydra_command("train")
-def main(config: DictConfig) -> None:
+def main(config: DictConfig) -> float | None:
+    """Gives the val score, which Hydra's sweepers optimise."""
     with job():
         if config.resume is not None:
             run = RunFolder(str(config.resume))
@@ -47,10 +48,10 @@ def main(config: DictConfig) -> None:
         if settings.task == "detection":
             from grounding.detection import runs
 
-            runs.train(
-                start or load_checkpoint(checkpoint_path(str(settings.init)), config.trust), settings, folder, resume
-            )
-        else:
-            from grounding.training.fitting import train
+            start = start or load_checkpoint(checkpoint_path(str(settings.init)), config.trust)
+            val = runs.train(start, settings, folder, resume).get("val")
+            return val["detection"]["ap"] if val else None
+        from grounding.training.fitting import train
 
-            train(settings, folder, resume, in_sweep(), start)
+        val = train(settings, folder, resume, in_sweep(), start).get("val")
+        return val[settings.protocol]["recall@1"]["all"] if val else None

@@ -1,8 +1,6 @@
 """The same distribution over a forest. A chain is the case in which each node's parent is the one before it."""
 
-import heapq
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -117,21 +115,3 @@ class TreeCRF:
         for places, choices in zip(self.forest.parent_places, self.forest.edge_layers(given_parents), strict=True):
             layers.append(choices.gather(1, layers[-1][places, None])[:, 0])
         return self.forest.by_node(layers)
-
-
-def spanning_forest(weights: Mapping[tuple[int, int], float], nodes: int) -> list[int]:
-    """The parents in the forest whose edges weigh most, by Prim's algorithm."""
-    neighbours = defaultdict(list)
-    for (one, other), weight in weights.items():
-        neighbours[one].append((-weight, one, other))
-        neighbours[other].append((-weight, other, one))
-    parents: dict[int, int] = {}
-    for root in range(nodes):
-        waiting = [(0.0, -1, root)]
-        while waiting:
-            _, parent, node = heapq.heappop(waiting)
-            if node not in parents:
-                parents[node] = parent
-                for edge in neighbours[node]:
-                    heapq.heappush(waiting, edge)
-    return [parents[node] for node in range(nodes)]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from grounding.data.encoding import EncodedPhoto
 from grounding.structures.batch import Batch, Candidates, Coreference, Facts, Gold, Images, LabelledBatch, Text
@@ -24,7 +23,7 @@ def collate(encoded: Sequence[EncodedPhoto]) -> Batch:
         features=torch.cat([one.features for one in encoded]),
         candidates=Candidates.joined([one.candidates for one in encoded], [len(one.features) for one in encoded]),
         captions=torch.searchsorted(text.counts.cumsum(0), spans[:, 0].contiguous(), right=True),
-        parts=torch.tensor([phrase.is_part for caption in captions for phrase in caption.phrases]),
+        parts=torch.tensor([phrase.mention.is_part for caption in captions for phrase in caption.phrases]),
         images=Images(torch.stack(images), torch.repeat_interleave(sentences)) if images else None,
         coreference=_coreference(captions),
     )
@@ -36,22 +35,24 @@ def _tree(captions: Sequence[Caption], in_chains: Sequence[int]) -> Tensor | Non
     for caption in captions:
         first = len(parents)
         for row, phrase in enumerate(caption.phrases, first):
-            is_tree |= phrase.parent is not None
-            own = in_chains[row] if phrase.parent is None else first + phrase.parent
-            parents.append(NO_PARENT if phrase.parent == NO_PARENT else own)
+            is_tree |= phrase.mention.parent is not None
+            own = in_chains[row] if phrase.mention.parent is None else first + phrase.mention.parent
+            parents.append(NO_PARENT if phrase.mention.parent == NO_PARENT else own)
     return torch.tensor(parents) if is_tree else None
 
 
 def _coreference(captions: Sequence[Caption]) -> Coreference | None:
-    phrases = [phrase for caption in captions for phrase in caption.phrases]
-    if not any(phrase.coreference or phrase.said_absent for phrase in phrases):
+    antecedents, rivals, said_absent = list[int](), list[tuple[int, int]](), list[bool]()
+    for caption in captions:
+        first = len(antecedents)
+        for row, phrase in enumerate(caption.phrases, first):
+            antecedent = phrase.mention.antecedent
+            antecedents.append(-1 if antecedent is None else first + antecedent)
+            rivals += [(first + rival, row) for rival in phrase.mention.rivals]
+            said_absent.append(phrase.mention.said_absent)
+    if max(antecedents) < 0 and not rivals and not any(said_absent):
         return None
-    odds = pad_sequence([torch.tensor(one.coreference) for one in phrases], batch_first=True, padding_value=-torch.inf)
-    repeats, said_absent = torch.tensor([(one.repeats, one.said_absent) for one in phrases]).unbind(1)
-    places = (place for caption in captions for place in range(len(caption.phrases)))
-    rows = enumerate(zip(phrases, places, strict=True))
-    rivals = [(row - place + one.rival, row) for row, (one, place) in rows if one.rival is not None]
-    return Coreference(odds, repeats, said_absent, torch.tensor(rivals, dtype=torch.long).view(-1, 2))
+    return Coreference(torch.tensor(antecedents), torch.tensor(rivals).long().view(-1, 2), torch.tensor(said_absent))
 
 
 def match_gold(photos: Sequence[Photo], candidates: Candidates, protocol: str) -> Gold:
@@ -68,13 +69,16 @@ def match_gold(photos: Sequence[Photo], candidates: Candidates, protocol: str) -
         *nearest([phrase.accepted(protocol) for phrase in phrases]),
         *nearest([phrase.boxes for phrase in phrases]),
         torch.tensor([phrase.names_several for phrase in phrases]),
-        nearest([phrase.peers for phrase in phrases])[0],
+        nearest([phrase.role.peers for phrase in phrases])[0],
+        torch.tensor([len(phrase.boxes) for phrase in phrases]),
     )
 
 
 def collate_labelled(encoded: Sequence[EncodedPhoto], protocol: str) -> LabelledBatch:
     batch, photos = collate(encoded), [one.photo for one in encoded]
-    flags = torch.tensor([(one.absent, one.describes, one.denied) for photo in photos for one in photo.phrases])
+    flags = torch.tensor(
+        [(one.absent, one.role.describes, one.role.denied) for photo in photos for one in photo.phrases]
+    )
     return LabelledBatch(batch, match_gold(photos, batch.candidates, protocol), Facts(*flags.unbind(1)), photos)
 
 

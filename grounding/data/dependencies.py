@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from grounding.data.synthetic.things import share_inside
-from grounding.structures.boxes import enclosing
+from grounding.structures.boxes import enclosing, share_inside
 from grounding.structures.records import NO_PARENT, Caption, Phrase
 from grounding.text.english import BODY_PARTS, CROWDS, PEOPLE, WORN, head_word, singular
 
@@ -13,12 +12,12 @@ _WORN_INSIDE = 0.6
 def is_belonging(phrase: Phrase, words: str) -> bool:
     """Whether it is worn, is part of a body, or only describes something else."""
     head, is_typed = head_word(words), not {"clothing", "bodyparts", "belonging"}.isdisjoint(phrase.types)
-    return is_typed or phrase.describes or head in WORN or singular(head) in BODY_PARTS
+    return is_typed or phrase.role.describes or head in WORN or singular(head) in BODY_PARTS
 
 
 def is_animate(phrase: Phrase, words: str) -> bool:
     is_typed = not {"people", "animals"}.isdisjoint(phrase.types)
-    return is_typed or phrase.is_pronoun or singular(head_word(words)) in PEOPLE | CROWDS
+    return is_typed or phrase.mention.is_pronoun or singular(head_word(words)) in PEOPLE | CROWDS
 
 
 def _holds(owner: Phrase, item: Phrase) -> bool:
@@ -32,7 +31,7 @@ def parents_of(phrases: Sequence[Phrase], texts: Sequence[str]) -> list[int]:
     for row, phrase in enumerate(phrases[1:], 1):
         others = [one for one in range(row) if not belongings[one]]
         beings = [one for one in others if animate[one]]
-        if phrase.describes or phrases[row - 1].span[0] == phrase.span[0]:
+        if phrase.role.describes or phrases[row - 1].span[0] == phrase.span[0]:
             choices = []
         elif belongings[row]:
             choices = [one for one in beings if _holds(phrases[one], phrase)] or beings or others
@@ -47,4 +46,6 @@ def as_tree(caption: Caption) -> Caption:
     if len(caption.sentences) > 1:
         return caption
     parents = parents_of(caption.phrases, list(map(caption.words_of, caption.phrases)))
-    return caption._replace(phrases=tuple(one._replace(parent=parents[row]) for row, one in enumerate(caption.phrases)))
+    return caption._replace(
+        phrases=tuple(one.with_mention(parent=parents[row]) for row, one in enumerate(caption.phrases))
+    )

@@ -10,7 +10,6 @@ from grounding.errors import GroundingError
 from grounding.structures.batch import Candidates, InputSizes, Text
 from grounding.structures.records import Caption, Photo, Span
 from grounding.text.encoder import TextEncoder
-from grounding.text.sentences import without_markup
 
 _SIGNED_CHANNELS = 16
 
@@ -42,10 +41,8 @@ class EncodedPhoto(NamedTuple):
 
 def _sentences(caption: Caption) -> list[tuple[str, Span]]:
     """Each with its place in the caption."""
-    if not caption.sentences:
-        return [(caption.text, (0, len(caption.text)))]
-    plain = without_markup(caption.text, [phrase.span for phrase in caption.phrases])
-    return [(plain[start:end], (start, end)) for start, end in caption.sentences]
+    spans = caption.sentences or [(0, len(caption.text))]
+    return [(caption.text[start:end], (start, end)) for start, end in spans]
 
 
 def encode_text(photos: Sequence[Photo], encoder: TextEncoder, with_states: bool) -> list[Text]:

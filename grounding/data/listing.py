@@ -13,19 +13,19 @@ import torch
 
 from grounding.data.dependencies import as_tree
 from grounding.data.readers.base import Reader, Stamped, read_split
+from grounding.data.readers.collecting import bad_boxes_in
 from grounding.data.synthetic import VERSION as COMPOSING_VERSION
 from grounding.data.synthetic import Composer
 from grounding.io.files import digest, read_derived, write_derived
 from grounding.regions.anchors import clustered
 from grounding.regions.tiling import is_long
-from grounding.structures.records import Caption, Photo, Phrase
+from grounding.structures.records import Caption, Mention, Photo, Phrase, Role
 from grounding.text.english import commonest_last_words
-from grounding.text.expressions import parted
-from grounding.text.finder import PhraseFinder
+from grounding.text.passages import PassageReader
 from grounding.text.sentences import LONGEST_SENTENCE, holding, sentences_of
 
 # Raise it when a reader, `chained` or `last_word` changes what it returns.
-_VERSION = 8
+_VERSION = 10
 _CLUSTERED_PHOTOS = 3000
 
 
@@ -61,7 +61,11 @@ class PackedPhoto(NamedTuple):
     @classmethod
     def of(cls, photo: Photo) -> "PackedPhoto":
         text = [
-            (caption.text, [(*one.span, *filter(None, [one.words])) for one in caption.phrases], *caption.sentences)
+            (
+                caption.text,
+                [(*one.span, *filter(None, [one.mention.words])) for one in caption.phrases],
+                *caption.sentences,
+            )
             for caption in photo.captions
         ]
         packed = json.dumps(photo, separators=(",", ":"))
@@ -72,8 +76,13 @@ class PackedPhoto(NamedTuple):
         return Photo(self.id, self.file, width, height, tuple([_caption(*fields) for fields in captions]))
 
 
-def _caption(number: int, text: str, phrases: list, sentences: list) -> Caption:
-    return Caption(number, text, tuple([Phrase(*map(_frozen, fields)) for fields in phrases]), _frozen(sentences))
+def _caption(number: int, text: str, phrases: list, sentences: list, bad_boxes: int) -> Caption:
+    return Caption(number, text, tuple(map(_phrase, _frozen(phrases))), _frozen(sentences), bad_boxes)
+
+
+def _phrase(fields: tuple) -> Phrase:
+    *gold, role, mention = fields
+    return Phrase._make([*gold, Role(*role), Mention(*mention)])
 
 
 def _frozen(value: Any) -> Any:
@@ -81,8 +90,9 @@ def _frozen(value: Any) -> Any:
 
 
 def _annotated(caption: Caption) -> tuple:
-    """Less the fields that only synthetic phrases have. Stored runs know their data by a digest of this."""
-    return caption.number, caption.text, [phrase[: Phrase._fields.index("describes")] for phrase in caption.phrases]
+    """Stored runs know their data by a digest of this."""
+    phrases = [(one.span, one.boxes, one.types, one.absent, one.role.any_one) for one in caption.phrases]
+    return caption.number, caption.text, phrases
 
 
 class Listing(NamedTuple):
@@ -95,6 +105,7 @@ class Listing(NamedTuple):
     boxed_lone_phrases: int
     head_words: list[str]
     identity: str
+    bad_boxes: int = 0
 
     @classmethod
     def of(cls, photos: Sequence[Photo]) -> "Listing":
@@ -144,17 +155,18 @@ def list_split(
     listing = Listing.of(
         [chained(photo, unboxed, tree) for photo in (composer.compose(photos) if composer else photos)]
     )
+    listing = listing._replace(bad_boxes=0 if composer else bad_boxes_in(photos))
     if stamp:
         write_derived(kept, listing._asdict())
     return listing
 
 
-def in_parts(listing: Listing, find: PhraseFinder, cache_dir: Path, tree: bool) -> Listing:
-    """With each caption as the chain that prediction makes of it when its phrases are marked. That is cached too."""
-    kept = cache_dir / "annotations" / f"listing-{digest([_VERSION, listing.photos, find.fingerprint, tree])}.json"
+def as_read(listing: Listing, reader: PassageReader, cache_dir: Path) -> Listing:
+    """With each caption as prediction reads it when its phrases are marked. That is cached too."""
+    kept = cache_dir / "annotations" / f"listing-{digest([_VERSION, listing.photos, reader.fingerprint])}.json"
     if not (packed := read_derived(kept).get("photos")):
         photos = [one.unpack() for one in listing.photos]
-        chains = iter(parted([caption for photo in photos for caption in photo.captions], find, tree))
+        chains = iter(reader.read([caption for photo in photos for caption in photo.captions]))
         packed = [
             PackedPhoto.of(one._replace(captions=tuple(next(chains).caption for _ in one.captions))) for one in photos
         ]

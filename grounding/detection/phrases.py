@@ -7,10 +7,9 @@ import torch
 from grounding.detection.classifier import ScoredBoxes
 from grounding.model.ranking import RANKS, Ranking, Reasons
 from grounding.prediction.answers import PRESENT, GroundedPhrase, Instance
-from grounding.prediction.chain_answers import grounded
 from grounding.structures.boxes import Box, enclosing, in_pixels, stacked
-from grounding.text.english import asks_for_all
-from grounding.text.reading import Chain
+from grounding.text.english import asks_for_all, head_word
+from grounding.text.reading import Label
 
 _SHARE_FOR_ALL = 1 / 3
 _LEAST = 1e-6
@@ -29,11 +28,15 @@ def class_ranking(found: ScoredBoxes, size: tuple[float, float], threshold: floa
     return Ranking(ranked, [chances[0], *chances[count:]][: len(ranked)], None, several, float((best - even).sigmoid()))
 
 
-def class_phrase(chain: Chain, found: ScoredBoxes, size: tuple[int, int], threshold: float | None) -> GroundedPhrase:
+def class_phrase(label: Label, found: ScoredBoxes, size: tuple[int, int], threshold: float | None) -> GroundedPhrase:
     # For "every dog" a miss is worse than a doubtful box, once the photo is known to show one.
-    if threshold is None and asks_for_all(chain.caption.text) and (found.chances >= found.threshold).any():
+    if threshold is None and asks_for_all(label.name) and (found.chances >= found.threshold).any():
         threshold = found.threshold * _SHARE_FOR_ALL
-    return grounded(chain, chain.caption.phrases[0].span, class_ranking(found, size, threshold))
+    return as_phrase(label, class_ranking(found, size, threshold))
+
+
+def as_phrase(label: Label, ranking: Ranking) -> GroundedPhrase:
+    return GroundedPhrase.of(label.name, label.span, ranking, head=head_word(label.name), is_label=True, is_class=True)
 
 
 def pinned(phrase: GroundedPhrase, box: Box | None) -> GroundedPhrase:
@@ -50,9 +53,9 @@ def class_reasons(phrase: GroundedPhrase, size: tuple[int, int]) -> Reasons:
     return Reasons(stacked([boxes])[0] / torch.tensor(size * 2), chances.logit(_LEAST), chances, 0, None)
 
 
-def as_scored(phrase: GroundedPhrase, size: tuple[int, int]) -> ScoredBoxes:
+def as_scored(ranking: Ranking, size: tuple[int, int]) -> ScoredBoxes:
     """A class that the network has answered. Its instances are all kept if it is present."""
-    boxes, chances = zip(*phrase.instances, strict=True)
-    scores = torch.tensor(chances) * phrase.present
-    cut = float(scores.min()) if phrase.present >= PRESENT else 1.0
+    boxes, chances = zip(*ranking.instances, strict=True)
+    scores = torch.tensor(chances) * ranking.present
+    cut = float(scores.min()) if ranking.present >= PRESENT else 1.0
     return ScoredBoxes(stacked([boxes])[0] / torch.tensor(size * 2), scores, cut)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from grounding.data.leaks import Split, refuse_leaks
-from grounding.data.readers import JsonLines
+from grounding.data.readers import JsonLines, Odvg
 from grounding.data.sets import LabelledSet
 from grounding.data.sets.class_lists import with_prompts
 from grounding.data.sets.jsonl import JsonClasses
@@ -39,7 +39,7 @@ def _set_of(settings: Settings) -> LabelledSet:
     if not parts.has_detector(settings):
         raise GroundingError("task=detection needs regions from a detector, such as OWL-ViT. Or use task=grounding.")
     reader = parts.build_reader(settings)
-    if not isinstance(reader, LabelledSet | JsonLines):
+    if not isinstance(reader, LabelledSet | JsonLines) or isinstance(reader, Odvg):
         raise GroundingError("task=detection needs data=coco, yolo, voc or jsonl. For captions, use task=grounding.")
     return JsonClasses(reader) if isinstance(reader, JsonLines) else reader
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from grounding.evaluation.calibration import calibration_error
+from grounding.evaluation.generalised import Expression, generalised_scores
 from grounding.evaluation.recall import PROTOCOLS, Results, mean_by_type, score
 from grounding.model.explaining import Contender
 from grounding.model.ranking import Ranking
@@ -48,7 +49,7 @@ def instance_scores(answers: Sequence[Answer]) -> tuple[list[float], float]:
     f1, probabilities, outcomes = [], list[float](), list[bool]()
     for phrase, ranking, *_ in answers:
         boxes, own = zip(*ranking.instances, strict=True)
-        taken, wanted = matched(boxes, phrase), 1 if phrase.any_one else len(phrase.boxes)
+        taken, wanted = matched(boxes, phrase), 1 if phrase.role.any_one else len(phrase.boxes)
         f1.append(2 * min(sum(taken), wanted) / (len(boxes) + wanted))
         probabilities += own
         outcomes += taken
@@ -68,6 +69,18 @@ def presence_scores(present: Sequence[float], absent: Sequence[float]) -> dict[s
         "balanced_accuracy": float(np.average((values >= 0.5) == is_shown, weights=weights)),
         "calibration_error": calibration_error(values, is_shown, weights),
     }
+
+
+def _expressions(photos: Sequence[AnsweredPhoto]) -> list[Expression]:
+    """Those of a split like gRefCOCO's: each caption is one expression, and some have no target."""
+    scored = [answer for photo in photos for answer in photo.answers if answer.phrase.scored]
+    is_one_each = len(scored) == sum(len(photo.photo.captions) for photo in photos)
+    if not is_one_each or len({answer.phrase.absent for answer in scored}) < 2:
+        return []
+    return [
+        Expression([box for box, _ in ranking.instances] if ranking.present >= 0.5 else [], phrase.boxes)
+        for phrase, ranking, *_ in scored
+    ]
 
 
 def results_of(photos: Sequence[AnsweredPhoto]) -> Results:
@@ -90,10 +103,12 @@ def results_of(photos: Sequence[AnsweredPhoto]) -> Results:
         truths = (caption.holds(number) for caption in photo.captions for number in range(len(caption.phrases)))
         for (phrase, ranking, *_), holds in zip(answers, truths, strict=True):
             # A description is scored with the phrase that it describes.
-            if phrase.scored and not phrase.describes:
+            if phrase.scored and not phrase.role.describes:
                 (present if holds else absent).append(ranking.present)
     if absent and present:
         results["presence"] = presence_scores(present, absent)
+    if expressions := _expressions(photos):
+        results["generalised"] = generalised_scores(expressions)
     return results
 
 
@@ -106,5 +121,6 @@ def headline(results: Results, prefix: str) -> dict[str, float]:
     figures |= {
         f"presence_{name}": value for name, value in results.get("presence", {}).items() if name != "absent_phrases"
     }
+    figures |= {f"generalised_{name}": value for name, value in results.get("generalised", {}).items()}
     figures |= {name: value for name, value in results.get("detection", {}).items() if isinstance(value, float)}
     return {f"{prefix}/{name}": value for name, value in figures.items()}

@@ -19,6 +19,11 @@ _PRESENCE_ROWS = {
     "balanced_accuracy": "presence balanced accuracy",
     "calibration_error": "presence calibration error",
 }
+_GENERALISED_ROWS = {
+    "precision": "gRefCOCO Pr@(F1=1, IoU>=0.5)",
+    "no_target_accuracy": "gRefCOCO N-acc",
+    "target_accuracy": "gRefCOCO T-acc",
+}
 
 
 def by_type(results: Results, counts: Mapping[str, int], scale: int = 100) -> Table:
@@ -50,6 +55,7 @@ def beyond_recall(results: Results) -> Table:
     rows = [[_INSTANCE_ROWS[measure], 100 * by_type["all"]] for measure, by_type in results["instances"].items()]
     presence = results.get("presence", {})
     rows += [[name, 100 * presence[measure]] for measure, name in _PRESENCE_ROWS.items() if measure in presence]
+    rows += [[_GENERALISED_ROWS[measure], 100 * value] for measure, value in results.get("generalised", {}).items()]
     return ["measure", "percent"], rows
 
 

@@ -14,4 +14,5 @@ def similar_lengths(sequences: Iterable[tuple[int, ...]], most: int) -> Iterator
             yield batch
             batch = []
         batch.append(tokens)
-    yield from [batch] * bool(batch)
+    if batch:
+        yield batch

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from grounding.errors import GroundingError
+from grounding.errors import GroundingError, OtherFormatError
 from grounding.io import limits
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -109,7 +109,9 @@ def validated(schema: type[Model], value: object, source: object) -> Model:
         field = ".".join(map(str, problem["loc"]))
         got = "" if isinstance(problem["input"], dict) else f" (got {problem['input']!r:.80})"
         message = problem["msg"].removeprefix("Value error, ")
-        raise GroundingError(f"{source}: {field + ': ' if field else ''}{message}{got}.") from None
+        lacked = [one for one in error.errors() if one["type"] == "missing" and len(one["loc"]) == 1]
+        kind = OtherFormatError if len(lacked) > 1 or problem["type"] == "model_type" else GroundingError
+        raise kind(f"{source}: {field + ': ' if field else ''}{message}{got}.") from None
 
 
 def json_lines(path: Path, schema: type[Model]) -> Iterator[tuple[str, Model]]:

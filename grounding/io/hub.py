@@ -35,7 +35,7 @@ def fetch(name: str, loader: Callable[..., Any], **options: Any) -> Any:
         raise GroundingError(
             f"Cannot download the model {name!r}{at}: {first_line(error)}\nCheck the name and the network, or give a "
             "folder in its place: encoder.name=, regions.model= or image_encoder.name=FOLDER (to predict, --encoder, "
-            "--detector or --image-encoder)."
+            "--detector, --image-encoder or --segmenter)."
         ) from None
 
 

@@ -71,7 +71,7 @@ class Job(NamedTuple):
         return answered
 
     def labelled(self, answers: Sequence[Request]) -> Labelled:
-        questions = [Question.of(one.caption, one.phrases, self.present, self.one_class) for one in answers]
+        questions = [Question.of(one.caption, one.phrases, self.present, self.one_class, one.id) for one in answers]
         return Labelled(answers[0].path, answers[0].image, answers[0].size, questions)
 
     def finish(self, interrupted: bool = False) -> None:

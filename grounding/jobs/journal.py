@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from grounding.io.files import append_record, digest, whole_records
 from grounding.jobs.requests import Request
-from grounding.prediction.answers import GroundedPhrase
+from grounding.prediction.answers import GroundedPhrase, MaskedInstance
 
 FORMAT_VERSION = 2
 _PHRASES = TypeAdapter(list[GroundedPhrase])
@@ -56,11 +56,14 @@ class Journal:
             file.seek(entry.place)
             record = json.loads(file.readline())
         phrases = _PHRASES.validate_python(record["phrases"])
+        for phrase, masks in zip(phrases, record["masks"], strict=True):
+            phrase.instances[:] = map(MaskedInstance.of, phrase.instances, masks)
         return request._replace(phrases=phrases, size=tuple(record["size"]), error=record["error"])
 
     def add(self, request: Request, answered: Request) -> None:
         fields = {
             "phrases": _PHRASES.dump_python(list(answered.phrases), mode="json", warnings=False),
+            "masks": [[one.segmentation for one in phrase.instances] for phrase in answered.phrases],
             "size": answered.size,
         }
         append_record(self._file, {"key": _key(request), "error": answered.error, **fields})

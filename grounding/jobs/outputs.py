@@ -12,7 +12,7 @@ from grounding.errors import GroundingError
 from grounding.io.images import image_bytes
 from grounding.io.own_files import OwnFiles
 from grounding.jobs.exports import Labelled, distinct_stems, jsonl_text
-from grounding.prediction.picture import draw
+from grounding.jobs.odvg import odvg_text
 
 _YOLO_FILES = ("classes.txt", "train.txt", "val.txt", "data.yaml")
 _VAL_EVERY = 5
@@ -37,7 +37,7 @@ def _splits(names: Sequence[str]) -> dict[str, str]:
 
 
 class Outputs:
-    """Any of the four may be None.
+    """Any of the five may be None.
 
     Args:
         asked: the photo of each question, which decides the files' names.
@@ -52,8 +52,9 @@ class Outputs:
         yolo: Path | None = None,
         jsonl: Path | None = None,
         pictures: Path | None = None,
+        odvg: Path | None = None,
     ) -> None:
-        self.coco, self.jsonl, self._own_files = coco, jsonl, own_files
+        self.coco, self.jsonl, self.odvg, self._own_files = coco, jsonl, odvg, own_files
         self.yolo, self.pictures = (own_files(folder) if folder else None for folder in (yolo, pictures))
         photos = list(dict.fromkeys(asked))
         self._stems, self._picture_stems = dict(zip(photos, distinct_stems(photos), strict=True)), distinct_stems(asked)
@@ -61,20 +62,20 @@ class Outputs:
     @property
     def progress(self) -> Path | None:
         """The hidden folder in which a job keeps its answers so far. It belongs to the first output."""
-        homes = [file.with_name(f".{file.name}.progress") for file in (self.coco, self.jsonl) if file]
+        homes = [file.with_name(f".{file.name}.progress") for file in (self.coco, self.jsonl, self.odvg) if file]
         return next(iter(homes + [own.folder / ".progress" for own in (self.yolo, self.pictures) if own]), None)
 
     @property
     def label_files(self) -> list[Path]:
         in_yolo = [self.yolo.folder / name for name in _YOLO_FILES] if self.yolo else []
-        return [*filter(None, (self.coco, self.jsonl)), *in_yolo]
+        return [*filter(None, (self.coco, self.jsonl, self.odvg)), *in_yolo]
 
     def check(self) -> None:
         """Fail before any model loads."""
         for flag, own in (("--yolo", self.yolo), ("--pictures", self.pictures)):
             if own:
                 check_writable(flag, own.folder, is_folder=True)
-        for flag, file in (("--coco", self.coco), ("--jsonl", self.jsonl)):
+        for flag, file in (("--coco", self.coco), ("--jsonl", self.jsonl), ("--odvg", self.odvg)):
             if file:
                 check_writable(flag, file, is_folder=False)
                 self._own_files(file.parent).check(file)
@@ -100,7 +101,7 @@ class Outputs:
         """What needs the photo's own file, which may be gone by the end. `number` counts the questions."""
         if self.pictures:
             path = self.pictures.folder / f"{self._picture_stems[number]}.jpg"
-            self.pictures.write(path, image_bytes(draw(photo.path, *photo.questions[0], present=1e-9), path))
+            self.pictures.write(path, image_bytes(photo.questions[0].drawn(photo.path), path))
         if self.yolo:
             suffix, content = writing.upright_copy(photo.path)
             self.yolo.write(self.yolo.folder / "images" / (self._stems[photo.path] + suffix), content)
@@ -110,7 +111,7 @@ class Outputs:
 
     def write_labels(self, photos: Callable[[], Iterable[Labelled]]) -> None:
         """Classes are numbered in the order in which they were first asked for."""
-        names = dict.fromkeys(phrase.category for photo in photos() for phrase in photo.phrases)
+        names = dict.fromkeys(phrase.category for photo in photos() for phrase in photo.phrases if phrase.category)
         numbers = {name: number for number, name in enumerate(names)}
         if self.coco:
             ids = {name: number + 1 for name, number in numbers.items()}
@@ -119,6 +120,8 @@ class Outputs:
             )
         if self.jsonl:
             self._own_files(self.jsonl.parent).write(self.jsonl, jsonl_text(photos(), self.jsonl.parent))
+        if self.odvg:
+            self._own_files(self.odvg.parent).write(self.odvg, odvg_text(photos(), self.odvg.parent))
         if self.yolo:
             folder, copies, written = self.yolo.folder, {path.stem: path.name for path in self._in_yolo("images")}, {}
             for photo in (photo for photo in photos() if self._stems[photo.path] in copies):

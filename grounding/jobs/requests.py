@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 
 from grounding.errors import GroundingError
 from grounding.io.files import decode, digest, file_digest, files_under, parse_json, rows, user_path, validated
@@ -19,6 +19,7 @@ from grounding.prediction.answers import GroundedPhrase
 class _Line(BaseModel):
     image: str
     caption: str | list[str] | dict[str, str]
+    id: JsonValue = None
 
 
 class Request(NamedTuple):
@@ -26,6 +27,7 @@ class Request(NamedTuple):
 
     Attributes:
         content: a digest of the photo's file, in a job that writes any output.
+        id: the user's own, which every output gives back.
     """
 
     place: str
@@ -36,16 +38,18 @@ class Request(NamedTuple):
     error: str | None = None
     size: tuple[int, int] = (0, 0)
     content: str | None = None
+    id: JsonValue = None
 
     @property
     def key(self) -> str:
         """Stands for what is asked, and of what."""
         # As pairs, since the order of the classes gives them their numbers.
         caption = list(self.caption.items()) if isinstance(self.caption, dict) else self.caption
-        return digest([self.image, self.content, caption])
+        return digest([self.image, self.content, caption, self.id])
 
     def as_json(self) -> dict[str, Any]:
-        asked = {"image": self.image, "caption": self.caption} if self.image else {}
+        asked: dict[str, Any] = {} if self.id is None else {"id": self.id}
+        asked |= {"image": self.image, "caption": self.caption} if self.image else {}
         return asked | ({"error": self.error} if self.error else {"phrases": [one.as_json() for one in self.phrases]})
 
 
@@ -54,15 +58,18 @@ def read_requests(path: Path) -> list[Request]:
     with path.open("rb") as file:
         for number, row in rows(file, path):
             place = f"{path}, line {number}"
+            fields = None
             try:
                 if text := decode(row, place).strip():
-                    line = validated(_Line, parse_json(text, place), place)
+                    line = validated(_Line, fields := parse_json(text, place), place)
                     if re.search("[\0\ud800-\udfff]", line.image):
                         raise GroundingError(f"{place}: the image's name, {line.image!r:.80}, cannot be a path.")
                     photo = path.parent / user_path(line.image.strip().replace("\\", "/"))
-                    requests.append(Request(place, line.image, Path(os.path.normpath(photo)), line.caption))
+                    requests.append(Request(place, line.image, Path(os.path.normpath(photo)), line.caption, id=line.id))
             except GroundingError as error:
-                requests.append(Request(place, error=str(error)))
+                requests.append(
+                    Request(place, error=str(error), id=fields.get("id") if isinstance(fields, dict) else None)
+                )
     return requests
 
 

@@ -61,7 +61,7 @@ class Grounder(nn.Module):
             offsets=self.offsets(fused).float() if self.offsets else None,
         )
         for name in self.heads:
-            scores = self.get_submodule(name)(scores, batch, Vectors(words, phrases, fused))
+            scores = self.get_submodule(name)(scores, batch, Vectors(words, phrases, fused, contexts))
         return scores
 
 
@@ -89,8 +89,9 @@ class Decoded(NamedTuple):
 
 
 class Vectors(NamedTuple):
-    """What an extension's head may read: those of the [N] word pieces, the [P] phrases and their [P, K] candidates."""
+    """What a head may read: those of the [N] word pieces, [P] phrases, [P, K] candidates and [E] edges."""
 
     words: Tensor
     phrases: Tensor
     fused: Tensor
+    contexts: Tensor

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torchvision.ops import roi_align
 
 from grounding.model.standardised import StandardisedLinear
-from grounding.structures.batch import Batch, Scores
+from grounding.structures.batch import Batch
 
 _CHANNELS = 64
 # Each quarter of a box, and the box with its surroundings.
@@ -67,21 +67,3 @@ class ImageEncoder(nn.Module):
             )
         members = rows.view(*candidates.mask.shape, 1).expand(-1, -1, 2)
         return batch._replace(features=features, candidates=candidates._replace(members=members))
-
-
-class WithImageEncoder(nn.Module):
-    """A network, or all of an ensemble, behind one image encoder."""
-
-    def __init__(self, image_encoder: ImageEncoder, network: nn.Module) -> None:
-        super().__init__()
-        self.image_encoder, self.network = image_encoder, network
-
-    def forward(self, batch: Batch) -> Scores:
-        return self.network(self.image_encoder(batch))
-
-
-def past_image_encoder(network: nn.Module, batch: Batch) -> tuple[nn.Module, Batch]:
-    """The network proper, and the batch that it reads. Its heads and its members then share one pass of the encoder."""
-    return (
-        (network.network, network.image_encoder(batch)) if isinstance(network, WithImageEncoder) else (network, batch)
-    )

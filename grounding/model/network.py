@@ -9,7 +9,9 @@ from torch import nn
 from grounding.model.extensions.counting import CountingHead
 from grounding.model.extensions.instances import InstanceHead
 from grounding.model.extensions.negation import RoleHead
+from grounding.model.extensions.numbers import NumberHead
 from grounding.model.extensions.presence import PresenceHead
+from grounding.model.extensions.relations import RelationHead
 from grounding.model.grounder import Grounder
 from grounding.model.regions import GroupRegions, LinearRegions
 from grounding.model.regression import offset_layer
@@ -18,6 +20,9 @@ from grounding.regions.cues import LOGIT
 from grounding.structures.batch import Batch, InputSizes, Scores
 from grounding.text.encoder import Bert
 from grounding.text.spans import CONTEXT_PARTS
+
+# Each reads what those before it have added.
+_HEADS = ("counting", "instances", "numbers", "relations", "roles")
 
 
 class Network(Protocol):
@@ -40,6 +45,7 @@ def build_grounder(
     reads_caption: bool = False,
     instances: bool = False,
     reasons: bool = False,
+    relations: bool = False,
     presence: bool = False,
     bert: Bert | None = None,
 ) -> Grounder:
@@ -61,16 +67,20 @@ def build_grounder(
     epsilon = emissions()
     fused_size = getattr(epsilon, "size", width)
     offsets = offset_layer(fused_size) if regression else None
-    tau = transitions(fused_size=fused_size, context_size=CONTEXT_PARTS[context] * width) if chain else None
+    context_size = CONTEXT_PARTS[context] * width
+    tau = transitions(fused_size=fused_size, context_size=context_size) if chain else None
     grounder = Grounder(phrases, regions, epsilon, offsets, tau, context, bert)
     if instances:
-        grounder.instances, grounder.heads = InstanceHead(width, fused_size, regression), ["instances"]
+        grounder.instances = InstanceHead(width, fused_size, regression)
     if presence and encoders != "paper" and (sizes.queries or sizes.text):
         grounder.presence = PresenceHead(sizes, dropout)
     if reasons:
         grounder.counting, grounder.roles = CountingHead(width, fused_size), RoleHead(text_size, width)
-        # Counting adds to ε, which the other heads read.
-        grounder.heads = ["counting", *grounder.heads, "roles"]
+    if relations:
+        grounder.numbers = NumberHead(width)
+    if relations and chain:
+        grounder.relations = RelationHead(context_size, width)
+    grounder.heads = [name for name in _HEADS if hasattr(grounder, name)]
     return grounder
 
 

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from grounding.model.extensions.ensemble import Ensemble
 from grounding.model.extensions.null_label import NullLabelTraining
-from grounding.model.image_encoder import past_image_encoder
 from grounding.model.loss import Loss
+from grounding.model.model import Model
 from grounding.model.targets import TargetRule, targets_for
 from grounding.structures.batch import LabelledBatch
 
@@ -20,10 +19,9 @@ class Objective(NamedTuple):
     loss: Loss
     null_label: NullLabelTraining | None = None
 
-    def __call__(self, network: nn.Module, item: LabelledBatch) -> dict[str, Tensor]:
+    def __call__(self, model: Model, item: LabelledBatch) -> dict[str, Tensor]:
         """There are no terms if nothing can be learnt from. Each member of an ensemble has its own loss."""
-        network, encoded = past_image_encoder(network, item.batch)
-        item = replace(item, batch=encoded)
+        item = replace(item, batch=model.encoded(item.batch))
         batch, gold = item.trainable()
         targets = targets_for(self.targets, gold, batch.candidates) if len(gold.iou) else None
 
@@ -38,5 +36,5 @@ class Objective(NamedTuple):
                 terms |= {name: term, "total": terms.get("total", 0) + term}
             return terms
 
-        each = list(map(terms_of, network.members if isinstance(network, Ensemble) else [network]))
+        each = list(map(terms_of, model.members))
         return {name: torch.stack([terms[name] for terms in each]).mean() for name in each[0]}

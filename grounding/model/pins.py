@@ -35,12 +35,15 @@ def pinned(scores: Scores, pins: Tensor) -> Scores:
     )
 
 
-def given_pins(batch: Batch, scores: Scores, pins: Tensor | None) -> Conditioned:
+def without_edges(scores: Scores, cut: Tensor) -> Scores:
+    """With a τ of 0 on the edges that [E] `cut` marks, so that they tie nothing."""
+    if scores.transitions is None:
+        return scores
+    return scores._replace(transitions=scores.transitions.masked_fill(cut[:, None, None], 0))
+
+
+def given_pins(batch: Batch, scores: Scores, pins: Tensor) -> Conditioned:
     """For a model with no null label. Each phrase is present, unless it is pinned as absent and so leaves the chain."""
-    absent = torch.zeros_like(batch.parts) if pins is None else pins == ABSENT
-    if pins is not None:
-        scores, edges = pinned(scores, pins), batch.edges()
-        if scores.transitions is not None:
-            cut = absent[edges] | absent[batch.children()]
-            scores = scores._replace(transitions=scores.transitions.masked_fill(cut[:, None, None], 0))
+    absent = pins == ABSENT
+    scores = without_edges(pinned(scores, pins), absent[batch.edges()] | absent[batch.children()])
     return Conditioned(scores, scores, (~absent).float(), torch.zeros_like(absent))

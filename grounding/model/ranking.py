@@ -9,7 +9,8 @@ from torch import Tensor
 from grounding.model.extensions.instances import instances_within
 from grounding.model.extensions.voting import vote
 from grounding.model.grounder import Decoded
-from grounding.structures.batch import Batch, Scores
+from grounding.model.pins import Conditioned
+from grounding.structures.batch import Batch, Candidates, Scores
 from grounding.structures.boxes import HIT_IOU, Box, enclosing, in_pixels, iou
 
 RANKS = 10
@@ -23,6 +24,7 @@ class Decoding(NamedTuple):
     voting_iou: float
     absent_below: float
     null_label: bool = True
+    present_prior: float = 0.5
 
 
 class Reasons(NamedTuple):
@@ -33,6 +35,8 @@ class Reasons(NamedTuple):
         chosen: the decoded candidate.
         transitions: [its parent's K, K] τ, if there is one.
         back: how many phrases before it that parent is.
+        follows: it has taken the answer of an earlier mention.
+        candidates: its one row of the batch's.
     """
 
     boxes: Tensor
@@ -41,6 +45,8 @@ class Reasons(NamedTuple):
     chosen: int
     transitions: Tensor | None
     back: int = 1
+    follows: bool = False
+    candidates: Candidates | None = None
 
 
 class Ranking(NamedTuple):
@@ -53,7 +59,6 @@ class Ranking(NamedTuple):
         several: the box and probability of each thing, surest first, if the phrase names more than one.
         present: the probability that the photo shows the phrase, as the phrases after it describe it.
         doubtful_negation: the caption negates something here, and no edge could carry that.
-        leader: the row in the batch of the phrase whose candidates it took. The mentions of one entity share it.
     """
 
     boxes: list[Box]
@@ -63,7 +68,6 @@ class Ranking(NamedTuple):
     present: float = 1.0
     reasons: Reasons | None = None
     doubtful_negation: bool = False
-    leader: int = 0
 
     @property
     def instances(self) -> Sequence[tuple[Box, float]]:
@@ -82,21 +86,28 @@ class Ranking(NamedTuple):
 
 
 @torch.no_grad()
-def rank(batch: Batch, scores: Scores, decoded: Decoded, decoding: Decoding, explain: bool = False) -> list[Ranking]:
+def rank(
+    batch: Batch, conditioned: Conditioned, decoded: Decoded, decoding: Decoding, explain: bool = False
+) -> list[Ranking]:
     """Each phrase's answer, in the unit frame."""
     chosen, _, boxes = decoded
+    scores = conditioned.scores
     ranked, probabilities, counts = _ranked(decoded, batch.candidates.mask, decoding)
 
     rows, unchained = torch.arange(len(boxes), device=boxes.device), scores.emissions.argmax(1)
     emission_boxes = boxes[rows, unchained]
     moved = (unchained != chosen) & (iou(emission_boxes[:, None], boxes[rows, chosen, None])[:, 0, 0] < HIT_IOU)
-    columns = (column.tolist() for column in (ranked, probabilities, counts, emission_boxes, moved))
+    columns = (ranked, probabilities, counts, emission_boxes, moved, conditioned.present, conditioned.in_doubt)
     rankings = [
-        Ranking(own[:count], shares[:count], emission_box if elsewhere else None)
-        for own, shares, count, emission_box, elsewhere in zip(*columns, strict=True)
+        Ranking(
+            own[:count], shares[:count], emission_box if elsewhere else None, present=present, doubtful_negation=doubt
+        )
+        for own, shares, count, emission_box, elsewhere, present, doubt in zip(
+            *map(Tensor.tolist, columns), strict=True
+        )
     ]
     if "instances" in scores.extras:
-        for row, several in instances_within(ranked[:, 0], batch.candidates, scores.extras["instances"]).items():
+        for row, several in instances_within(ranked[:, 0], batch.candidates, scores.extras).items():
             # The decoded box grows to hold them whole.
             first, *others = rankings[row].boxes
             around = enclosing([first, *(box for box, _ in several)])
@@ -137,8 +148,12 @@ def _reasons(batch: Batch, scores: Scores, decoded: Decoded) -> list[Reasons]:
     if scores.transitions is not None:
         for child, pairs in zip(batch.children().tolist(), scores.transitions.cpu(), strict=True):
             into[child] = pairs[columns[parents[child]]][:, columns[child]]
+    candidates = Candidates(*(part.cpu() for part in batch.candidates))
     rows = zip(boxes.cpu(), scores.emissions.cpu(), marginals.cpu(), chosen.tolist(), columns, strict=True)
     return [
-        Reasons(own[real], emissions[real], shares[real], int((real < pick).sum()), into.get(row), row - parents[row])
+        Reasons(
+            *(own[real], emissions[real], shares[real], int((real < pick).sum()), into.get(row), row - parents[row]),
+            candidates=candidates.of(torch.tensor([row])),
+        )
         for row, (own, emissions, shares, pick, real) in enumerate(rows)
     ]

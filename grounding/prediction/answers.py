@@ -4,9 +4,12 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from grounding.model.ranking import Ranking
 from grounding.structures.boxes import Box
 from grounding.structures.records import Span
-from grounding.text.english import DETERMINERS
+from grounding.text.english import DETERMINERS, class_of
 
 PRESENT = 0.5
 ALTERNATIVES = 4
@@ -21,6 +24,33 @@ class Alternative:
 class Instance(NamedTuple):
     box: Box
     probability: float
+
+    @property
+    def segmentation(self) -> dict[str, Any] | None:
+        """Its mask as COCO's run lengths, if masks were asked for."""
+        return getattr(self, "run_lengths", None)
+
+    @property
+    def mask(self) -> np.ndarray | None:
+        """The same as booleans, of the photo's height and width."""
+        from pycocotools import mask as coco_masks
+
+        return None if self.segmentation is None else coco_masks.decode(self.segmentation).astype(bool)
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | ({"segmentation": self.segmentation} if self.segmentation else {})
+
+
+class MaskedInstance(Instance):
+    """It still unpacks as a box and a probability."""
+
+    run_lengths: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, instance: Instance, run_lengths: dict[str, Any] | None) -> "MaskedInstance":
+        masked = cls(*instance)
+        masked.run_lengths = run_lengths
+        return masked
 
 
 @dataclass(frozen=True)
@@ -37,7 +67,7 @@ class GroundedPhrase:
         is_label: it stood alone or in a list, and not inside a sentence.
         is_class: it is a label that means every thing of its kind. Its probabilities are then the scores of `detect`,
             and `present` is 0.5 where the best of them is at the threshold.
-        entity: the phrases of a caption that name one thing share this number, their boxes and `present`.
+        entity: the phrases of a caption that name one thing share this number.
     """
 
     text: str
@@ -52,16 +82,26 @@ class GroundedPhrase:
     is_class: bool = False
     entity: int | None = None
 
+    @classmethod
+    def of(cls, text: str, span: Span, ranking: Ranking, **fields: Any) -> "GroundedPhrase":
+        """From a ranking in pixels."""
+        best, *others = map(Alternative, ranking.boxes, ranking.probabilities)
+        fields |= {"present": ranking.present, "instances": [Instance(*instance) for instance in ranking.instances]}
+        return cls(text, span, best.box, best.probability, others[:ALTERNATIVES], **fields)
+
     @property
     def category(self) -> str:
-        """Its class in a label file: a class as typed, another lone phrase less its article, or a phrase's head."""
+        """Its class in a label file: a class as typed, another lone phrase less its article, or a phrase's noun.
+
+        It is empty for a phrase such as "each", which has no noun.
+        """
         if self.is_class:
             return self.text
         words = self.text.lower().split()
-        return " ".join(words[words[0] in DETERMINERS and len(words) > 1 :]) if self.is_label else self.head
+        return " ".join(words[words[0] in DETERMINERS and len(words) > 1 :]) if self.is_label else class_of(self.head)
 
     def as_json(self) -> dict[str, Any]:
-        fields = asdict(self) | {"instances": [instance._asdict() for instance in self.instances]}
+        fields = asdict(self) | {"instances": [instance.as_json() for instance in self.instances]}
         return {name: value for name, value in fields.items() if name not in ("is_label", "is_class")}
 
 

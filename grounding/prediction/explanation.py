@@ -44,6 +44,7 @@ class ExplainedPhrase:
         chosen_alone: the one that ε would choose without the chain.
         changed_by_chain: those two are different things, and not near-duplicates.
         decided_by: if so, the words of the neighbour whose τ did most for the change.
+        same_as: for a pronoun or a second mention, the words of the phrase whose answer it has taken.
         contenders: the few that matter, with τ to the neighbours' decoded boxes.
     """
 
@@ -59,6 +60,7 @@ class ExplainedPhrase:
     changed_by_chain: bool
     contenders: list[Contender]
     decided_by: str | None = None
+    same_as: str | None = None
 
     @property
     def summary(self) -> str:
@@ -70,6 +72,8 @@ class ExplainedPhrase:
             return f"{text} is {'here' if self.phrase.present else 'left out'} because you said so."
         if self.phrase.present < PRESENT:
             return f"{text} is probably not in the photo: the chance that it is there is {self.phrase.present:.0%}."
+        if self.same_as:
+            return f"{text} has this box because it stands for “{' '.join(self.same_as.split())[:32]}”."
         count = len(self.phrase.instances)
         box = "this box" if count < 2 else f"the box around these {count}"
         if self.changed_by_chain:
@@ -133,6 +137,7 @@ class Explanation:
                     is_changed,
                     shown,
                     None if neighbour is None else phrases[neighbour].text,
+                    next(one.text for one in phrases if one.entity == phrase.entity) if own.follows else None,
                 )
             )
         return cls(photo, explained)

@@ -18,6 +18,8 @@ from grounding.structures.records import Span
 COLOURS = ("#ffb000", "#56c8ff", "#5fe08a", "#ff8fc7", "#f5f04a", "#c0a0ff", "#ff8566", "#5fe6d8", "#d8c3a0")
 ABSENT_COLOUR = "#e2e4e8"
 _SMALLEST, _LARGEST = 720, 1600
+_MASK_OPACITY = 110
+_DOUBTED = "Struck through: doubted to be in the photo"
 
 
 def _font(size: int) -> ImageFont.FreeTypeFont:
@@ -55,6 +57,9 @@ def draw_boxes(image: ImageLike, phrases: Sequence[GroundedPhrase], present: flo
     text_size = max(photo.size) // (64 if is_crowded else 44)
     font, pen, drawn = _font(text_size), ImageDraw.Draw(photo), []
     for phrase, colour in shown:
+        for instance in phrase.instances:
+            if (mask := instance.mask) is not None:
+                photo.paste(colour, mask=Image.fromarray(mask.astype("uint8") * _MASK_OPACITY).resize(photo.size))
         for rank, (box, probability) in enumerate(phrase.instances or [Instance(phrase.box, phrase.probability)]):
             label = f"{' '.join(phrase.text.split())[:40]}  {probability:.0%}"
             label = phrase.category[:20] * (rank == 0) if is_crowded else label
@@ -72,10 +77,10 @@ def draw_boxes(image: ImageLike, phrases: Sequence[GroundedPhrase], present: flo
 def draw(
     image: ImageLike, caption: str | Collection[str], phrases: Sequence[GroundedPhrase], present: float = PRESENT
 ) -> Image.Image:
-    """`draw_boxes`, with the caption below in the same colours. An absent phrase is grey and struck through."""
+    """`draw_boxes`, with the caption below in the same colours. A doubted phrase is grey and struck through."""
     photo, spans = draw_boxes(image, phrases, present), [phrase.span for phrase in phrases]
     if not isinstance(caption, str):
-        caption, spans = _listed([phrase.text for phrase in phrases])
+        caption, spans = listed_labels([phrase.text for phrase in phrases], ", ")
     text_size = max(photo.size) // 44
     font, line, width = _font(text_size), text_size * 3 // 2, max(photo.width, _SMALLEST // 2)
 
@@ -92,17 +97,21 @@ def draw(
         pieces.append((text, (x, y, x + font.getlength(text), y + line), next(owners, None)))
         x += font.getlength(text)
 
-    canvas = Image.new("RGB", (width, round(y + 1.5 * line)), "white")
+    has_doubts = any(colour == ABSENT_COLOUR for _, colour in coloured)
+    canvas = Image.new("RGB", (width, round(y + (1.5 + has_doubts) * line)), "white")
     canvas.paste(photo)
     pen = ImageDraw.Draw(canvas)
+    if has_doubts:
+        pen.text((line / 2, y + 1.8 * line), _DOUBTED, "dimgrey", _font(text_size * 3 // 4), "lm")
     for piece in pieces:
         _write(pen, font, *piece)
     return canvas
 
 
-def _listed(labels: Sequence[str]) -> tuple[str, list[Span]]:
-    ends = itertools.accumulate(len(label) + 2 for label in labels)
-    return ", ".join(labels), [(end - 2 - len(label), end - 2) for label, end in zip(labels, ends, strict=True)]
+def listed_labels(labels: Sequence[str], separator: str) -> tuple[str, list[Span]]:
+    """As one text, and the span of each."""
+    starts = itertools.accumulate((len(label + separator) for label in labels), initial=0)
+    return separator.join(labels), [(start, start + len(label)) for label, start in zip(labels, starts, strict=False)]
 
 
 def _write(pen: ImageDraw.ImageDraw, font: ImageFont.FreeTypeFont, text: str, area: Box, colour: str | None) -> None:

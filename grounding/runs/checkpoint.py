@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from grounding.errors import GroundingError, check_format_version, first_line, listed
 from grounding.io.files import user_path
 from grounding.io.weight_files import SHIPPED, read_weights, weights_bytes
-from grounding.runs.migrations import FORMAT_VERSION, stored_card, stored_checkpoint
-from grounding.runs.parts import build_network, reads_parts
+from grounding.model.model import Model
+from grounding.runs.migrations import FORMAT_VERSION, stored_card, stored_checkpoint, stored_weights
+from grounding.runs.parts import build_model
 from grounding.runs.settings import PARTS, Settings
 from grounding.runs.trust import admitted
 from grounding.structures.batch import InputSizes
@@ -38,9 +39,7 @@ def take_weights(network: nn.Module, weights: Mapping[str, Tensor], quiet: bool 
     """Start from a checkpoint. Parts that it lacks, such as a presence head, stay new; unused ones are dropped."""
     own = network.state_dict()
     if own.keys().isdisjoint(weights):
-        raise GroundingError(
-            "The checkpoint does not fit these model settings: leave model.members and the network alone."
-        )
+        raise GroundingError("The checkpoint does not fit these model settings: leave the network alone.")
     _load(network, {name: weights.get(name, new) for name, new in own.items()})
     for names, fate in ((own.keys() - weights.keys(), "start anew"), (weights.keys() - own.keys(), "are dropped")):
         if names and not quiet:
@@ -71,11 +70,6 @@ class ModelCard(NamedTuple):
     anchors: Sequence[Sequence[float]] = ()
 
     @property
-    def reads_parts(self) -> bool:
-        """Whether "[a man with no hat]" is given to it as a chain of two."""
-        return reads_parts(self.settings) and not self.whole_expressions
-
-    @property
     def classes(self) -> list[str]:
         return [name for probe in self.probes for name, _ in probe["classes"]]
 
@@ -91,8 +85,8 @@ class ModelCard(NamedTuple):
         except (KeyError, TypeError, ValueError) as error:
             raise GroundingError(f"The checkpoint {source} is damaged at {first_line(error)}. Restore it.") from None
 
-    def build(self, weights: Mapping[str, Tensor] | None = None) -> nn.Module:
-        network = build_network(self.settings, self.sizes, self.presence)
+    def build(self, weights: Mapping[str, Tensor] | None = None) -> Model:
+        network = build_model(self.settings, self.sizes, self.presence)
         if weights is not None:
             _load(network, weights)
         return network
@@ -177,7 +171,9 @@ def load_checkpoint(path: Path, trust: bool = False) -> Checkpoint:
     """Read a run's checkpoint, or what `exported` made of one."""
     if path.suffix == ".safetensors":
         description, weights = read_weights(path, "grounder", FORMAT_VERSION)
-        checkpoint = Checkpoint(ModelCard.from_plain(description, path), weights)
+        checkpoint = Checkpoint(
+            ModelCard.from_plain(description, path), stored_weights(weights, description["format_version"])
+        )
     else:
         checkpoint = unpack_checkpoint(read_checkpoint(path), path)
     settings = admitted(checkpoint.card.settings, trust, f"The checkpoint {path}", PARTS)

@@ -26,6 +26,10 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 ConfigStore.instance().store("settings", defaults())
+# `wandb agent` names its sweep in this variable, and waits to hear from the run.
+OmegaConf.register_new_resolver(
+    "wandb_default_mode", lambda: "online" if os.environ.get("WANDB_SWEEP_ID") else "offline", replace=True
+)
 
 _COMMAND_KEYS = ("output_dir", "resume", "checkpoint", "split", "trust")
 _MODEL_PARTS = ("network", "emissions", "transitions", "targets", "loss")

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -94,6 +95,8 @@ def stored_settings(values: Any, version: object, source: object, learnt_classes
             _follow_moved_classes(values)
         if version in (1, 2, 3):
             _from_version_3(values, learnt_classes)
+        if version in (1, 2, 3, 4):
+            values["model"]["entities"] = values["model"].get("encoders") != "paper"
         return validated(Settings, values, source)
     except (KeyError, TypeError, AttributeError) as error:
         raise GroundingError(f"{source} is damaged: its settings are wrong at {error}. Restore the file.") from None
@@ -121,8 +124,23 @@ def _prompt(words: str) -> str:
     return " ".join(["a photo of" if rest and first.lower() in articles.split() else "a photo of a", first, *rest])
 
 
+def stored_weights(weights: dict[str, Any], version: int, prefix: str = "") -> dict[str, Any]:
+    """Before version 5, a lone network was no member, and any network behind an image encoder was its `network`."""
+    if version >= 5:
+        return weights
+    has_image_encoder = any(name.startswith(f"{prefix}image_encoder.project.") for name in weights)
+    moved = {}
+    for name, weight in weights.items():
+        if name.startswith(prefix) and not (has_image_encoder and name.startswith(f"{prefix}image_encoder.")):
+            name = name.removeprefix(f"{prefix}network." if has_image_encoder else prefix)
+            name = prefix + (name if re.match(r"members\.\d", name) else f"members.0.{name}")
+        moved[name] = weight
+    return moved
+
+
 def stored_checkpoint(content: dict[str, Any], version: int) -> dict[str, Any]:
     """All that Lightning saved. Version 1 saved only at the end of an epoch."""
+    content["state_dict"] = stored_weights(content["state_dict"], version, "model.")
     if version == 1:
         content["progress"] = {
             "steps": content["global_step"],

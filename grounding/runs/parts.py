@@ -12,10 +12,10 @@ from torch import nn
 from grounding.data.readers import Reader
 from grounding.errors import GroundingError, first_line
 from grounding.io import hub
-from grounding.model.extensions.ensemble import Ensemble
 from grounding.model.extensions.null_label import NullLabelTraining
-from grounding.model.image_encoder import POOLED_SIZE, ImageEncoder, WithImageEncoder
+from grounding.model.image_encoder import POOLED_SIZE, ImageEncoder
 from grounding.model.loss import Loss
+from grounding.model.model import Model
 from grounding.model.network import ZeroShot
 from grounding.model.objective import Objective
 from grounding.model.ranking import Decoding
@@ -27,6 +27,8 @@ from grounding.regions.protocols import CaptionDetector, Detector, Importer
 from grounding.runs.settings import GROUNDER, PARTS, Part, Settings
 from grounding.structures.batch import InputSizes
 from grounding.text.encoder import Bert, TextEncoder
+from grounding.text.finder import PhraseFinder
+from grounding.text.passages import PassageReader
 
 # Beside a part's own keys, these are there for any constructor that names them.
 _COLLABORATORS = {
@@ -42,7 +44,7 @@ _COLLABORATORS = {
 _OF_THE_MODEL = ("network", "emissions", "transitions", "loss")
 # Setting one of these for a class that does not take it is a mistake, and this is the likely remedy.
 _MUST_BE_TAKEN = {
-    "data.root": "add data=flickr30k, jsonl, mdetr, refcoco, coco, yolo or voc",
+    "data.root": "add data=flickr30k, jsonl, odvg, mdetr, refcoco, coco, yolo or voc",
     "data.name": "it needs data=mdetr, refcoco or coco",
     "data.splits": "leave it out",
     "regions.source": "it needs regions=imported",
@@ -98,7 +100,9 @@ def unread_model_keys(settings: Settings) -> set[str]:
     """Those that neither a part nor the decoding takes."""
     network = arguments_of(settings, "network")
     groups = [group for group in _OF_THE_MODEL if group in ("network", "loss", *network)]
-    read = {"labels", "members", *Decoding._fields}.union(*(arguments_of(settings, group) for group in groups))
+    read = {"labels", "members", "entities", *Decoding._fields}.union(
+        *(arguments_of(settings, group) for group in groups)
+    )
     return settings.model.model_dump().keys() - read - ({"tree"} if settings.network.target == GROUNDER else set())
 
 
@@ -137,6 +141,8 @@ def check_parts(settings: Settings) -> None:
         raise GroundingError(
             f"encoder.finetune needs a network that takes `bert`, and {settings.network.target} does not."
         )
+    if settings.model.relations and not (settings.model.reasons and settings.model.instances):
+        raise GroundingError("model.relations needs model.reasons=true and model.instances=true, which it builds on.")
     if not trains(settings) and not ranks_regions(settings):
         raise GroundingError("zero_shot scores the detector's logit, so it needs regions=owlvit or another detector.")
     if has_anchors(settings) and not settings.image_encoder.name:
@@ -207,16 +213,13 @@ def pin_revisions(settings: Settings) -> None:
             settings.revisions[name] = revision
 
 
-def build_network(settings: Settings, sizes: InputSizes, presence: bool) -> nn.Module:
-    if (maps := build_feature_maps(settings)) is None:
-        return _network_proper(settings, sizes, presence)
-    backbone, beside = maps.backbone if settings.image_encoder.finetune else None, settings.image_encoder.beside
-    image_encoder = ImageEncoder(backbone.channels if backbone else sizes.images, backbone, beside)
-    sizes = sizes._replace(features=POOLED_SIZE + sizes.features * beside)
-    return WithImageEncoder(image_encoder, _network_proper(settings, sizes, presence))
-
-
-def _network_proper(settings: Settings, sizes: InputSizes, presence: bool) -> nn.Module:
+def build_model(settings: Settings, sizes: InputSizes, presence: bool) -> Model:
+    image_encoder = None
+    if maps := build_feature_maps(settings):
+        backbone = maps.backbone if settings.image_encoder.finetune else None
+        beside = settings.image_encoder.beside
+        image_encoder = ImageEncoder(backbone.channels if backbone else sizes.images, backbone, beside)
+        sizes = sizes._replace(features=POOLED_SIZE + sizes.features * beside)
     scorers = {group: partial(_build, settings, group, sizes=sizes) for group in ("emissions", "transitions")}
 
     def member() -> nn.Module:
@@ -226,7 +229,7 @@ def _network_proper(settings: Settings, sizes: InputSizes, presence: bool) -> nn
             settings, "network", sizes=sizes, presence=presence and settings.model.null_label, bert=bert, **scorers
         )
 
-    return member() if settings.model.members == 1 else Ensemble([member() for _ in range(settings.model.members)])
+    return Model([member() for _ in range(settings.model.members)], image_encoder, settings.model.null_label)
 
 
 def build_targets(settings: Settings) -> TargetRule:
@@ -243,6 +246,12 @@ def build_objective(settings: Settings, targets: TargetRule, loss: Loss, has_abs
     # Fine-tuning on captions that mark no negation would teach that there are none.
     learns_roles = not settings.init or settings.composes_logic
     return Objective(targets, loss, NullLabelTraining(settings.model.reasons, has_absent_phrases, learns_roles))
+
+
+def build_passage_reader(settings: Settings, find: PhraseFinder, whole_expressions: bool = False) -> PassageReader:
+    return PassageReader(
+        find, reads_parts(settings) and not whole_expressions, has_tree(settings), settings.model.entities
+    )
 
 
 def has_tree(settings: Settings) -> bool:

@@ -24,6 +24,7 @@ READERS = {
     "scenes": "grounding.data.scenes.Scenes",
     "flickr30k": "grounding.data.readers.Flickr30k",
     "jsonl": "grounding.data.readers.JsonLines",
+    "odvg": "grounding.data.readers.Odvg",
     "mdetr": "grounding.data.readers.Mdetr",
     "refcoco": "grounding.data.readers.RefCoco",
     "coco": "grounding.data.sets.Coco",
@@ -74,11 +75,14 @@ class Data(_DataSet):
         return self.target == READERS["jsonl"] or self.target not in READERS.values()
 
 
+_Synthetic = Literal["captions", "absent", "logic", "owners", "swaps", "actions", "relations"]
+
+
 class Mixed(_DataSet):
     """A further data set, which is read as `data` is."""
 
     format: str | None = None  # a short name for _target_
-    compose: dict[Literal["captions", "absent", "logic", "owners"], Count] = {}  # in place of the run's
+    compose: dict[_Synthetic, Count] = {}  # in place of the run's
 
     @model_validator(mode="after")
     def _has_reader(self) -> Self:
@@ -122,6 +126,9 @@ class Compose(_Group):
     absent: Count = 0  # phrases that the photo does not show, from which presence is learnt
     logic: Count = 0  # about this many that negate something, are untrue, or name another one; for model.reasons
     owners: Count = 0  # at most this many like "the woman's hat" and "she wears a hat"
+    swaps: Count = 0  # at most this many of its own captions, with one object, person or colour made false
+    actions: Count = 0  # at most this many that pick somebody out by what its own captions say that they do
+    relations: Count = 0  # at most this many like "the man nearest the door" and "the two dogs on the right"
 
 
 class Encoder(_Group):
@@ -158,8 +165,11 @@ class Model(_Group):
     decoder: Literal["viterbi", "smoothing"] = "viterbi"
     # The rest are the extensions.
     null_label: bool = True  # a phrase may be absent from the photo
+    present_prior: Annotated[float, Field(gt=0, lt=1)] = 0.5  # that a phrase is there, before the photo is seen
     absent_below: Fraction = 0.19  # a phrase that is less likely to be there is decoded as null, and moves no other
     reasons: bool = False  # learn negation, descriptions and order, from compose.logic and compose.captions
+    relations: bool = False  # learn "nearest to", "left of" and "the two on the right", from compose.relations
+    entities: bool = True  # in prediction, resolve pronouns and number the mentions of one thing alike
     instances: bool = True  # also find each single thing that a phrase names
     voting: bool = True  # average the decoded box with its near-duplicates, by marginal
     voting_iou: Annotated[float, Field(gt=0, le=0.5)] = 0.5  # lower: boxes that overlap this much join the average too

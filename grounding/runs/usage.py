@@ -56,7 +56,7 @@ def _switched_off(settings: Settings) -> Iterator[tuple[str, str]]:
         (r"model\.(context|tree)|transitions\b.*", "model.chain=true", model.chain),
         (r"model\.(regression_.*|regressed)", "model.regression=true", model.regression),
         (r"model\.voting_iou", "model.voting=true", model.voting),
-        (r"model\.absent_below|compose\.absent", "model.null_label=true", model.null_label),
+        (r"model\.(absent_below|present_prior)|compose\.(absent|swaps)", "model.null_label=true", model.null_label),
         (r"chunker", "model.reasons=true or model.tree=true", parts.reads_parts(settings)),
         (r"model\.reads_caption", "model.encoders=default", model.encoders == "default"),
         (r"encoder\.lr", "encoder.finetune=true", settings.encoder.finetune),
@@ -66,7 +66,8 @@ def _switched_off(settings: Settings) -> Iterator[tuple[str, str]]:
         (r"image_encoder\.beside", "regions with features of their own", not parts.has_anchors(settings)),
         (r"logger\.keep_checkpoint", "logger.mode=online", settings.logger.mode == "online"),
     ):
-        yield from [(keys, f"it needs {switch}")] * (not is_on)
+        if not is_on:
+            yield keys, f"it needs {switch}"
     for part in {"emissions", "transitions"} - parts.arguments_of(settings, "network"):
         yield rf"{part}\b.*", f"{settings.network.target} does not take `{part}`"
 

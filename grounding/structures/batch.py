@@ -90,18 +90,17 @@ class Images(NamedTuple):
 
 
 class Coreference(NamedTuple):
-    """What the text alone says of P phrases, as the fields of `Phrase` do.
+    """What the text says of who is who among P phrases, as the fields of `Mention` do.
 
     Attributes:
-        odds: [P, distances]. Column d has the log odds that a phrase names what the one d + 1 before it does.
-        repeats, said_absent: [P].
-        rivals: [R, 2] rows of the pairs that have one noun and are surely two things.
+        antecedents: [P], with -1 for a phrase that finds its own box.
+        rivals: [R, 2], a phrase and a later one that names another thing.
+        said_absent: [P].
     """
 
-    odds: Tensor
-    repeats: Tensor
-    said_absent: Tensor
+    antecedents: Tensor
     rivals: Tensor
+    said_absent: Tensor
 
 
 class Batch(NamedTuple):
@@ -112,7 +111,7 @@ class Batch(NamedTuple):
         captions: [P] ascending, the caption of each phrase. Each sentence of a paragraph counts as one.
         parts: [P], whether a phrase is a later part of a marked expression, and so describes its parent.
         tree: [P], the earlier phrase of its caption that each depends on, or -1. Without it, the captions are chains.
-        coreference: if the linker has read the captions.
+        coreference: if the text says anything of it.
     """
 
     text: Text
@@ -189,6 +188,7 @@ class Gold(NamedTuple):
         instance_iou, instance_boxes: the same for the nearest of the phrase's single boxes, whatever the protocol.
         several: [P], whether the phrase names more than one thing.
         peer_iou: [P, K] overlap with the nearest thing of the phrase's kind. All 0 where those are not known.
+        number: [P], how many boxes the phrase has.
     """
 
     iou: Tensor
@@ -197,10 +197,11 @@ class Gold(NamedTuple):
     instance_boxes: Tensor
     several: Tensor
     peer_iou: Tensor
+    number: Tensor
 
 
 class Facts(NamedTuple):
-    """[P] each: the flags of `Phrase` that have these names."""
+    """[P] each: `Phrase.absent`, and the flags of `Role` that have these names."""
 
     absent: Tensor
     describes: Tensor
@@ -257,12 +258,14 @@ class Scores(NamedTuple):
         transitions: [E, K, K] τ from `Batch.edges` to `Batch.children`, as [previous, next].
         offsets: [P, K, 4] that refine each candidate.
         extras: an `Extra` under the name of each extension that has added one.
+        presence: [P] logits that the photo shows each phrase. `Model` fills it in, for the null label.
     """
 
     emissions: Tensor
     transitions: Tensor | None = None
     offsets: Tensor | None = None
     extras: Mapping[str, Any] = MappingProxyType({})
+    presence: Tensor | None = None
 
     def with_extra(self, name: str, extra: Extra) -> "Scores":
         return self._replace(extras={**self.extras, name: extra})

@@ -91,3 +91,26 @@ def pair_features(first: Tensor, second: Tensor) -> Tensor:
 
 def has_area(box: Box) -> bool:
     return box[0] < box[2] and box[1] < box[3]
+
+
+def area(box: Box) -> float:
+    return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
+
+
+def _shared(box: Box, other: Box) -> float:
+    return area((max(box[0], other[0]), max(box[1], other[1]), min(box[2], other[2]), min(box[3], other[3])))
+
+
+def share_inside(box: Box, other: Box) -> float:
+    shared = _shared(box, other)
+    return shared and shared / area(box)
+
+
+def overlap(box: Box, other: Box) -> float:
+    """Their IoU."""
+    shared = _shared(box, other)
+    return shared and shared / (area(box) + area(other) - shared)
+
+
+def centre(box: Box) -> tuple[float, float]:
+    return (box[0] + box[2]) / 2, (box[1] + box[3]) / 2

@@ -36,6 +36,7 @@ class Annotation(NamedTuple):
         ignored: it is a crowd or is marked difficult, so a detection that matches it is neither right nor wrong.
         area: that of its mask, where the data gives one. COCO sorts objects into sizes by it.
         is_crowd: any number of detections match it, by lying inside it. Others need an IoU.
+        record: its whole record in the set's file, as XML or JSON, if the set was asked to keep those.
     """
 
     label: str
@@ -43,10 +44,14 @@ class Annotation(NamedTuple):
     ignored: bool = False
     area: float | None = None
     is_crowd: bool = False
+    record: str = ""
 
 
 class AnnotatedPhoto(NamedTuple):
-    """`annotations` has every object of the `checked` classes. Of any other class nothing is known."""
+    """`annotations` has every object of the `checked` classes. Of any other class nothing is known.
+
+    `record` is as an annotation's, less the objects.
+    """
 
     id: str
     file: str
@@ -54,6 +59,7 @@ class AnnotatedPhoto(NamedTuple):
     height: float
     annotations: tuple[Annotation, ...]
     checked: Collection[str]
+    record: str = ""
 
     def as_photo(self, with_ignored: bool = False) -> Photo:
         """With a caption for each class that it shows, whose one phrase has that class as its type.

@@ -63,7 +63,7 @@ class Chunker(nn.Module):
 
     def forward(self, captions: Sequence[Words]) -> ChainCRF:
         lengths = [len(words.spans) for words in captions]
-        features = torch.cat([words.features for words in captions]).to(self.weights.dtype)
+        features = torch.cat([words.features for words in captions]).to(self.weights)
         votes = pad_sequence(list((features @ self.weights.flatten(1)).split(lengths)), batch_first=True)
         before, own, after = nn.functional.pad(votes, (0, 0, 1, 1)).chunk(3, 2)
         emissions = before[:, :-2] + own[:, 1:-1] + after[:, 2:] + self.bias
@@ -75,7 +75,7 @@ class Chunker(nn.Module):
 
     def loss(self, captions: Sequence[Words], tags: Sequence[Tensor]) -> Tensor:
         """The negative log-likelihood, summed over the captions."""
-        return -self(captions).log_prob(pad_sequence(list(tags), batch_first=True)).sum()
+        return -self(captions).log_prob(pad_sequence(list(tags), batch_first=True).to(self.weights.device)).sum()
 
     @torch.no_grad()
     def find(self, captions: Sequence[Words]) -> list[list[Span]]:

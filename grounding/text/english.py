@@ -4,7 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 _WORD = re.compile(r"\w[\w-]*")
 
@@ -24,16 +24,34 @@ _AMOUNTS = frozenset(
     """group groups pair pairs couple bunch crowd set lot lots number piece pieces kind type sort pack herd flock row
     line pile stack team trio all both each some one two three four five several many""".split()
 )
-
-_PLACE = re.compile(
-    r"((far|very|top|bottom|upper|lower)-)?((left|right)(-hand)?|middle|center|centre|foreground|background)"
+# Unlike "the head", "the top" of something has no look of its own to search for.
+_STRETCHES = frozenset(
+    """side sides top bottom edge middle center centre front back rear end corner base inside outside interior surface
+    part rest half left right""".split()
 )
+_PART_OF = re.compile(
+    r"(?:the +|(?!an? ))(\w[\w -]*?) +of +((?:the|an?|this|that|his|her|its|their) .+)", re.IGNORECASE
+)
+
+_SIDE = r"(?:(?:far|very|top|bottom|upper|lower)[ -])?(?:left|right)(?:-hand)?(?: side| edge| corner)?"
+_PLACE = rf"(?:{_SIDE}|middle|center|centre|foreground|background)"
+_PLACE_PHRASE = re.compile(rf"(?:the|his|her|its|their) +(?:{_SIDE} of\s+|{_PLACE}$)", re.IGNORECASE)
+_PLACED = re.compile(rf"\b(?:on|to|at|in|from) +(?:the +)?{_PLACE}\b", re.IGNORECASE)
+_ANOTHER = re.compile(r"another|a (?:second|third|fourth|different)|(the other)\b", re.IGNORECASE)
+_DEFINITE = ("the", "this", "that", "these", "those")
 # Beginning so, a phrase tells nobody apart.
 VAGUE = ("his", "her", "its", "their", "something", "other", "another")
 OWNING = ("in", "with", "wearing", "holding", "carrying", "dressed in", "on", "riding")
 _EVERY = frozenset("every each all".split())
-_SUPERLATIVE = re.compile(r"\w*most|(larg|bigg|small|tall|short|near|clos|f[au]rth|high|low|old|young)est")
 _NEGATION = re.compile(r"\b(no(?!\. ?\d)|not|non|without|w/?o|sans|lacking|missing|\w+n['’]t)\b\.?", re.IGNORECASE)
+_WRITING = re.compile(
+    r"""
+    (?<=\w) ,?\ + (["“][^"“”]{1,80}["”] | ['‘]\w[^'‘’]{0,80}['’](?!\w))
+    | ((?i:\b(?:number(?:ed)?|no\.)\ ?|\#) \d+)
+    | \b(?:says?|saying|reads?|reading|marked|labell?ed|words?)\ + ([A-Z\d]{2,}\b(?:\ [A-Z\d]{2,}\b)*)
+    """,
+    re.VERBOSE,
+)
 CONJUNCTION = "(?:and|or|&)"
 REQUEST = re.compile(r"(?:find|detect) +(?=\w)", re.IGNORECASE)
 # A sentence in which the name of any thing can stand.
@@ -175,6 +193,17 @@ def plural(noun: str) -> str:
     return noun if singular(noun) != noun else _inflect().plural_noun(noun)
 
 
+def class_of(head: str) -> str:
+    """The name under which a label file gathers the phrases with that head.
+
+    >>> list(map(class_of, ("zebras", "people", "shorts", "each", "other")))
+    ['zebra', 'person', 'shorts', '', '']
+    """
+    if head in DETERMINERS | NUMERALS | PRONOUNS or head in ("other", "others", "both"):
+        return ""
+    return head if head in WORN else singular(head)
+
+
 def with_article(noun: str) -> str:
     """The common case spares a prediction the library's import.
 
@@ -184,18 +213,72 @@ def with_article(noun: str) -> str:
     return f"a {noun}" if re.match("(?i:[bcdfgjklmnpqrstvwz])[a-z]", noun) else _inflect().a(noun)
 
 
-def names_a_class(phrase: str) -> bool:
-    """Whether a phrase that stands alone means every object of a kind, and does not pick some out.
+def may_be_a_class(phrase: str) -> bool:
+    """Whether a phrase that stands alone has no article, number or description, which would pick some things out.
 
-    >>> [names_a_class(one) for one in ("dog", "every red ball", "top hat", "left hand", "older man")]
-    [True, True, True, True, True]
-    >>> [names_a_class(one) for one in ("a dog", "left dog", "tallest child", "dog on a mat")]
-    [False, False, False, False]
+    >>> [may_be_a_class(one) for one in ("dog", "every red ball", "a dog", "two dogs", "dog on a mat")]
+    [True, True, False, False, False]
     """
-    *before, noun = words_of(phrase) or [""]
-    picks = noun not in BODY_PARTS and any(_PLACE.fullmatch(word) or _SUPERLATIVE.fullmatch(word) for word in before)
-    opens = before[:1] and before[0] in (DETERMINERS | NUMERALS) - _EVERY
-    return not (picks or opens or split_description(phrase)[1])
+    *before, _ = words_of(phrase) or [""]
+    has_article = bool(before) and before[0] in (DETERMINERS | NUMERALS) - _EVERY
+    return not (has_article or split_description(phrase)[1])
+
+
+def is_surely_a_class(phrase: str) -> bool:
+    """As "every dog" is. So is "left hand", which is its owner's left and not the photo's."""
+    return may_be_a_class(phrase) and (asks_for_all(phrase) or last_word(phrase) in BODY_PARTS)
+
+
+def past_place(phrase: str) -> int:
+    """Where the name of a thing begins, in a phrase that may open with a place. A place alone names nothing.
+
+    >>> [one[past_place(one) :] for one in ("the left", "the right of the catcher", "the left hand")]
+    ['', 'the catcher', 'the left hand']
+    """
+    match = _PLACE_PHRASE.match(phrase)
+    return match.end() if match else 0
+
+
+def gives_a_place(text: str) -> bool:
+    """As "sits on the left" does."""
+    return bool(_PLACED.search(text))
+
+
+def definite_modifiers(phrase: str) -> set[str] | None:
+    """The words between the article and the noun of a phrase that speaks of a known thing. None for any other.
+
+    >>> list(map(definite_modifiers, ("this same dog", "the brown dog", "a dog")))
+    [set(), {'brown'}, None]
+    """
+    words = words_of(phrase)
+    return set(words[1:-1]) - {"same"} if len(words) > 1 and words[0] in _DEFINITE else None
+
+
+def is_demonstrative(phrase: str) -> bool:
+    """As "this man" and "the same man" are."""
+    words = words_of(phrase)
+    return bool(words) and (words[0] in _DEFINITE[1:] or words[1:2] == ["same"])
+
+
+def rivals_named(phrase: str) -> Literal["none", "last", "all"]:
+    """Which earlier things of its kind a phrase says that it is not.
+
+    >>> list(map(rivals_named, ("a man", "the other man", "another man")))
+    ['none', 'last', 'all']
+    """
+    match = _ANOTHER.match(phrase)
+    return "none" if not match else "last" if match[1] else "all"
+
+
+def writing_in(text: str) -> list[str]:
+    """What a caption says is written somewhere. Quotation marks around whole sentences are not that.
+
+    >>> writing_in('the sign that says "COX"'), writing_in("the player with number 77"), writing_in("a van marked UPS")
+    (['"COX"'], ['number 77'], ['UPS'])
+    >>> writing_in('"A dog runs." "It sits."'), writing_in("a number of dogs"), writing_in("a man reading")
+    ([], [], [])
+    """
+    return ["".join(filter(None, match.groups())) for match in _WRITING.finditer(text)]
 
 
 def negates(text: str) -> bool:
@@ -256,3 +339,20 @@ def split_possessor(phrase: str) -> tuple[str, str]:
     """
     match = _POSSESSOR.match(split_description(phrase)[0])
     return (match[1] or match[2], phrase[match.end() :]) if match else ("", phrase)
+
+
+def split_owner(phrase: str) -> tuple[tuple[int, int], str] | None:
+    """The span of the owner that a phrase names, at its start or after "of", and the words for what is owned.
+
+    >>> split_owner("the horse's head"), split_owner("the head of the horse")
+    (((0, 9), 'head'), ((12, 21), 'head'))
+    >>> [split_owner(one) for one in ("the side of a road", "the rest of the team", "the glass of wine")]
+    [None, None, None]
+    """
+    owner, owned = split_possessor(phrase)
+    if owner:
+        return (0, len(owner)), owned
+    match = _PART_OF.fullmatch(split_description(phrase)[0])
+    if match and last_word(match[1]) not in _AMOUNTS | _STRETCHES:
+        return match.span(2), match[1]
+    return None

@@ -1,4 +1,4 @@
-"""The chunker and the linker with their encoder: from a text to its phrases, and to the links among them."""
+"""The models that read text alone, with their encoder: the chunker, the linker and the picker."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -8,13 +8,13 @@ import torch
 
 from grounding.errors import GroundingError
 from grounding.io.files import digest, user_path
-from grounding.structures.records import Caption, Span
+from grounding.structures.records import Span
 from grounding.text.chunker import Words, encode_words
 from grounding.text.chunker_file import SHIPPED_CHUNKER, ChunkerFile
 from grounding.text.encoder import TextEncoder
-from grounding.text.linker import Links, Mentions
-from grounding.text.linking import is_dropped, linked, with_owners
-from grounding.text.sentences import holding, sentences_of, without_markup
+from grounding.text.english import NAMING
+from grounding.text.linker import Linker, Mentions
+from grounding.text.sentences import sentences_of
 
 _SENTENCES_A_PASS = 256
 
@@ -23,7 +23,7 @@ class PhraseFinder:
     """It loads on first use. The encoder remembers its latest sentences, so each is encoded once.
 
     Args:
-        file: by default, the chunker that ships with the package. One with no linker gets that one's.
+        file: by default, the chunker that ships with the package. One with no linker or no picker gets that one's.
         encoders: by name, those that are loaded anyway.
     """
 
@@ -40,8 +40,12 @@ class PhraseFinder:
         return ChunkerFile.load(self.file)
 
     @cached_property
+    def _shipped(self) -> ChunkerFile:
+        return ChunkerFile.load(SHIPPED_CHUNKER)
+
+    @property
     def _linking(self) -> ChunkerFile:
-        return self._own if self._own.linker else ChunkerFile.load(SHIPPED_CHUNKER)
+        return self._own if self._own.linker else self._shipped
 
     def _encoder(self, file: ChunkerFile) -> TextEncoder:
         encoder = self.encoders.get(file.encoder)
@@ -62,35 +66,32 @@ class PhraseFinder:
         return encode_words(sentences, encoder)
 
     def __call__(self, texts: Sequence[str]) -> list[list[Span]]:
-        """The spans of each text's phrases, whether or not they name a thing."""
-        plain, found = list(map(without_markup, texts)), [list[Span]() for _ in texts]
-        sentences = [(row, *span) for row, text in enumerate(plain) for span in sentences_of(text)]
+        """The spans of each plain text's phrases. Some may name nothing to point at, as "the mood" does."""
+        found: list[list[Span]] = [[] for _ in texts]
+        sentences = [(row, *span) for row, text in enumerate(texts) for span in sentences_of(text)]
         for first in range(0, len(sentences), _SENTENCES_A_PASS):
-            own = sentences[first : first + _SENTENCES_A_PASS]
-            words = self._words([plain[row][start:end] for row, start, end in own], self._own)
-            for (row, offset, _), spans in zip(own, self._own.chunker.find(words), strict=True):
+            some = sentences[first : first + _SENTENCES_A_PASS]
+            words = self._words([texts[row][start:end] for row, start, end in some], self._own)
+            for (row, offset, _), spans in zip(some, self._own.chunker.find(words), strict=True):
                 found[row] += [(offset + start, offset + end) for start, end in spans]
         return found
 
-    @torch.no_grad()
-    def _links(self, text: str, phrases: Sequence[Span], apart: bool = False) -> tuple[tuple[Span, ...], Links]:
-        """The sentences that have a phrase, and their links. With `apart`, each is read as a text of its own."""
-        plain = without_markup(text, phrases)
-        sentences = holding(sentences_of(plain, phrases), phrases)
-        texts, mentions = [plain[start:end] for start, end in sentences], []
-        for (start, end), own, words in zip(sentences, texts, self._words(texts, self._linking), strict=True):
-            inside = [(max(first - start, 0), last - start) for first, last in phrases if first < end and start < last]
-            mentions.append(Mentions.of(own, words, inside))
+    @property
+    def linker(self) -> Linker:
         assert self._linking.linker is not None
-        return sentences, self._linking.linker([[one] for one in mentions] if apart else [mentions])
+        return self._linking.linker
 
-    def things(self, text: str, phrases: Sequence[Span]) -> list[Span]:
-        """Less those that name nothing to point at, such as "the left", "there" and "the mood"."""
-        dropped = is_dropped(self._links(text, phrases, apart=True)[1].kinds).tolist() if phrases else []
-        return [span for span, is_gone in zip(phrases, dropped, strict=True) if not is_gone]
+    def mentions(self, text: str, sentences: Sequence[Span], phrases: Sequence[Span]) -> list[Mentions]:
+        """What the linker reads of each sentence. `phrases` are in reading order, and each sentence has some."""
+        texts = [text[start:end] for start, end in sentences]
+        found = []
+        for (start, end), sentence, words in zip(sentences, texts, self._words(texts, self._linking), strict=True):
+            inside = [(max(first - start, 0), last - start) for first, last in phrases if first < end and start < last]
+            found.append(Mentions.of(sentence, words, inside))
+        return found
 
-    def linked(self, caption: Caption, tree: bool) -> Caption:
-        """With its sentences, and with a phrase for each owner that the grounder must find."""
-        found = with_owners(caption)
-        sentences, links = self._links(caption.text, [one.phrase.span for one in found])
-        return linked(caption._replace(sentences=sentences), found, links, tree)
+    @torch.no_grad()
+    def picks_one(self, phrase: str) -> bool:
+        file = self._own if self._own.picker else self._shipped
+        assert file.picker is not None
+        return bool(file.picker.logits(self._words([NAMING.format(phrase)], file)) > 0)

@@ -20,6 +20,8 @@ THING, PRONOUN, SAID_ABSENT, NOT_A_THING = range(4)
 BEING, BELONGING, OTHER = range(3)
 # How many phrases back an entity's last mention may lie.
 REACH = 256
+# A phrase that gets no box is lost to the user, so the linker must be this sure that it names nothing.
+_SURELY_NOTHING = 0.8
 
 _WORD_SIZE, _WIDTH = 96, 128
 _WORDS_AFTER, _WORDS_BEFORE, _CHARACTERS_AFTER = 6, 3, 40
@@ -57,21 +59,47 @@ class Mentions(NamedTuple):
         return cls(words.features, torch.tensor(places), torch.tensor(names), torch.tensor(colours).float())
 
 
-class Links(NamedTuple):
-    """The scores of M phrases, and of N pairs of an earlier and a later phrase in one text.
+class Described(NamedTuple):
+    """What the linker makes of each of M phrases, from its own sentence alone.
 
     Attributes:
         kinds: [M, 4] logits of THING, PRONOUN, SAID_ABSENT and NOT_A_THING.
         classes: [M, 3] logits of BEING, a person or an animal; BELONGING, a garment or a part of a body; and OTHER.
-        sentences: [M], the sentence of each phrase.
+        heads: [M, 2, H / 2], the direction of its head's state in each of the encoder's two layers.
+        spans: [M, 2], its first word and the word after its last, among all the words.
+        names, colours: as in `Mentions`.
+        sentences, texts: [M] ascending, the numbers of those that it is in.
+    """
+
+    vectors: Tensor
+    kinds: Tensor
+    classes: Tensor
+    heads: Tensor
+    spans: Tensor
+    names: Tensor
+    colours: Tensor
+    sentences: Tensor
+    texts: Tensor
+
+    def of(self, rows: Sequence[int]) -> "Described":
+        return Described(*(part[list(rows)] for part in self))
+
+
+def names_nothing(kinds: Tensor) -> Tensor:
+    return kinds.softmax(1)[:, NOT_A_THING] > _SURELY_NOTHING
+
+
+class Links(NamedTuple):
+    """The scores of N pairs of an earlier and a later phrase in one text.
+
+    Attributes:
+        phrases: how many there are.
         coreference: [N] log odds that the two name one entity.
         antecedents: [N], to be compared among a pronoun's pairs, and with 0 for none.
         parents: [N], to be compared among a phrase's pairs in its own sentence.
     """
 
-    kinds: Tensor
-    classes: Tensor
-    sentences: Tensor
+    phrases: int
     earlier: Tensor
     later: Tensor
     coreference: Tensor
@@ -81,7 +109,7 @@ class Links(NamedTuple):
     def by_distance(self, values: Tensor) -> Tensor:
         """[N] values as [M, distances], where column d is for the phrase d + 1 before. It is -inf where none is."""
         distances = self.later - self.earlier - 1
-        table = values.new_full((len(self.kinds), int(distances.max()) + 1 if len(values) else 1), -torch.inf)
+        table = values.new_full((self.phrases, int(distances.max()) + 1 if len(values) else 1), -torch.inf)
         return table.index_put((self.later, distances), values)
 
 
@@ -103,51 +131,73 @@ class Linker(nn.Module):
         self.scores = nn.Linear(_WIDTH // 2, 3)
         self.rivals = nn.Sequential(nn.Linear(_WIDTH // 2 + 4, _WIDTH // 4), nn.GELU(), nn.Linear(_WIDTH // 4, 1))
 
-    def forward(self, texts: Sequence[Sequence[Mentions]]) -> Links:
+    def describe(self, texts: Sequence[Sequence[Mentions]]) -> Described:
         """Each text is its sentences, and each of those has some phrase."""
-        each = [sentence for text in texts for sentence in text]
-        states, places, names, colours = map(torch.cat, zip(*each, strict=True))
-        lengths, counts = torch.tensor([(len(one.features), len(one.places)) for one in each]).unbind(1)
-        sentences = torch.repeat_interleave(counts)
-        first, last = (lengths.cumsum(0) - lengths)[sentences], lengths.cumsum(0)[sentences]
+        each, device = [sentence for text in texts for sentence in text], self.words.weight.device
+        states, places, names, colours = (torch.cat(part).to(device) for part in zip(*each, strict=True))
+        lengths = torch.tensor([len(one.features) for one in each], device=device)
+        sentences = torch.repeat_interleave(torch.tensor([len(one.places) for one in each], device=device))
+        text_of_sentence = torch.repeat_interleave(torch.tensor(list(map(len, texts)), device=device))
+        last = lengths.cumsum(0)[sentences]
+        first = last - lengths[sentences]
         start, head, end = (places + first[:, None]).unbind(1)
+
         # The two layers of a state differ in scale.
         states = functional.layer_norm(states.float().unflatten(1, (2, -1)), (states.shape[1] // 2,))
         words = self.words(states.flatten(1))
-        before, after = (start - _WORDS_BEFORE).maximum(first), (end + _WORDS_AFTER).minimum(last)
+        before = (start - _WORDS_BEFORE).maximum(first)
+        after = (end + _WORDS_AFTER).minimum(last)
         stretches = ((start, end), (before, start), (end, after), (first, last))
         means = [span_means(words, torch.stack(one, 1)) for one in stretches]
-        phrases = self.phrase(torch.cat([words[start], words[head], *means], 1))
+        vectors = self.phrase(torch.cat([words[start], words[head], *means], 1))
+        kinds, classes = self.kinds(vectors).split([4, 3], 1)
+        heads, spans = functional.normalize(states[head], dim=2), torch.stack([start, end], 1)
+        return Described(vectors, kinds, classes, heads, spans, names, colours, sentences, text_of_sentence[sentences])
 
-        sizes = torch.tensor(list(map(len, texts)))
-        owners = torch.repeat_interleave(sizes)[sentences]
-        # Captions that each say it all again bring "a man" in anew. In a paragraph, that would be a second man.
-        rows, starts = torch.arange(len(owners)), torch.searchsorted(owners, torch.arange(len(texts)))
-        pooled = [functional.embedding_bag(rows, phrases, starts, mode=mode) for mode in ("mean", "max")]
-        style = self.style(torch.cat([*pooled, sizes.clamp_max(6).log()[:, None]], 1))
-        earlier_ones = (rows - starts[owners]).clamp_max(REACH)
-        later = torch.repeat_interleave(earlier_ones)
-        earlier = later - (earlier_ones.cumsum(0)[later] - torch.arange(len(later)))
-        heads = functional.normalize(states[head], dim=2).transpose(0, 1)
-        opens = sentences != functional.pad(sentences[:-1], (1, 0), value=-1)
-        shared = (colours[earlier] * colours[later]).amax(2)
-        features = [
-            (sentences[later] - sentences[earlier])[:, None] >= torch.tensor(_SENTENCE_GAPS),
-            (later - earlier)[:, None] >= torch.tensor(_PHRASE_GAPS),
-            torch.stack([opens[earlier], opens[later], start[earlier] == start[later]], 1),
-            names[earlier] == names[later],
-            4 * (heads @ heads.mT)[:, earlier, later].T - 2,
-            shared,
-            colours[earlier].amax(2) * colours[later].amax(2) * (1 - shared),
-            (start[later] - end[earlier]).clamp(0, 10)[:, None] / 5,
-        ]
-        as_earlier, as_later, alike = self.ends(phrases).chunk(3, 1)
-        hidden = self.features(torch.cat([alike[earlier] * alike[later], *(one.float() for one in features)], 1))
-        hidden = self.pair(hidden + as_earlier[earlier] + (as_later + style[owners])[later])
+    def forward(self, phrases: Described) -> Links:
+        rows = torch.arange(len(phrases.texts), device=phrases.texts.device)
+        counts = (rows - torch.searchsorted(phrases.texts, phrases.texts)).clamp_max(REACH)
+        later = torch.repeat_interleave(counts)
+        earlier = later - (counts.cumsum(0)[later] - torch.arange(len(later), device=later.device))
+
+        as_earlier, as_later, alike = self.ends(phrases.vectors).chunk(3, 1)
+        features = torch.cat([alike[earlier] * alike[later], _pair_features(phrases, earlier, later)], 1)
+        style = self._style(phrases, earlier, later)
+        hidden = self.pair(self.features(features) + as_earlier[earlier] + as_later[later] + style)
         coreference, antecedents, parents = self.scores(hidden).unbind(1)
+
         # A sentence seldom names an entity twice, so a pair competes with the others that join the same two sentences.
-        groups = (later * len(each) + sentences[earlier], earlier * len(each) + sentences[later], later)
+        sentences = phrases.sentences
+        groups = (sentences[earlier] * len(rows) + later, sentences[later] * len(rows) + earlier, later)
         margins = torch.stack([coreference, *(coreference - _best_in_group(coreference, one) for one in groups)], 1)
         coreference = coreference + self.rivals(torch.cat([hidden, margins / 4], 1))[:, 0]
-        kinds, classes = self.kinds(phrases).split([4, 3], 1)
-        return Links(kinds, classes, sentences, earlier, later, coreference, antecedents, parents)
+        return Links(len(rows), earlier, later, coreference, antecedents, parents)
+
+    def _style(self, phrases: Described, earlier: Tensor, later: Tensor) -> Tensor:
+        """How each pair's own sentences are written. No other sentence has a say in it."""
+        _, sentences, counts = phrases.sentences.unique(return_inverse=True, return_counts=True)
+        rows, starts = torch.arange(len(sentences), device=counts.device), counts.cumsum(0) - counts
+        sums, peaks = (functional.embedding_bag(rows, phrases.vectors, starts, mode=mode) for mode in ("sum", "max"))
+        pairs, places = (sentences[earlier] * len(counts) + sentences[later]).unique(return_inverse=True)
+        one, other = pairs // len(counts), pairs % len(counts)
+        means = (sums[one] + sums[other]) / (counts[one] + counts[other])[:, None]
+        log_count = (1.0 + (one != other)).log()[:, None]
+        return self.style(torch.cat([means, peaks[one].maximum(peaks[other]), log_count], 1))[places]
+
+
+def _pair_features(phrases: Described, earlier: Tensor, later: Tensor) -> Tensor:
+    sentences, colours, heads = phrases.sentences, phrases.colours, phrases.heads.transpose(0, 1)
+    start, end = phrases.spans.unbind(1)
+    opens = sentences != functional.pad(sentences[:-1], (1, 0), value=-1)
+    shared_colour = (colours[earlier] * colours[later]).amax(2)
+    features = [
+        (sentences[later] - sentences[earlier])[:, None] >= later.new_tensor(_SENTENCE_GAPS),
+        (later - earlier)[:, None] >= later.new_tensor(_PHRASE_GAPS),
+        torch.stack([opens[earlier], opens[later], start[earlier] == start[later]], 1),
+        phrases.names[earlier] == phrases.names[later],
+        4 * (heads @ heads.mT)[:, earlier, later].T - 2,
+        shared_colour,
+        colours[earlier].amax(2) * colours[later].amax(2) * (1 - shared_colour),
+        (start[later] - end[earlier]).clamp(0, 10)[:, None] / 5,
+    ]
+    return torch.cat([one.float() for one in features], 1)

@@ -1,147 +1,120 @@
-"""From the linker's scores to a caption whose phrases know their parents, their pronouns and who may be who."""
+"""From the linker's scores to phrases that know their parents, and to pronouns that know their nouns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-
 from grounding.structures.records import NO_PARENT, Caption, Phrase
-from grounding.text.english import HE, SHE, head_word, negates, split_negation, split_possessor, words_of
-from grounding.text.linker import BEING, BELONGING, NOT_A_THING, PRONOUN, SAID_ABSENT, Links
+from grounding.text.english import HE, SHE, negates, split_negation, split_owner
+from grounding.text.linker import NOT_A_THING, PRONOUN, SAID_ABSENT, Described, Links
 
-# A phrase that gets no box is lost to the user, so the linker must be this sure that it names nothing.
-_SURELY_NOTHING = 0.8
-# Below these log odds of coreference, two phrases with one noun are surely two things.
-_SURELY_ANOTHER = -3.5
-# The linker may have a belonging's owner wrong, which is worth so much in log odds.
-_OWNER_DOUBT = 1.0
+# By the rows of an earlier and a later phrase.
+PairScores = Mapping[tuple[int, int], float]
 
 
-def is_dropped(kinds: Tensor) -> Tensor:
-    return kinds.softmax(1)[:, NOT_A_THING] > _SURELY_NOTHING
+class Guesses(NamedTuple):
+    """The linker's verdicts on the phrases of one text, as `Described` and `Links` explain them."""
+
+    kinds: Sequence[int]
+    classes: Sequence[int]
+    sentences: Sequence[int]
+    coreference: PairScores
+    antecedents: PairScores
+    parents: PairScores
+
+    @classmethod
+    def of(cls, phrases: Described, links: Links) -> "Guesses":
+        pairs = list(zip(links.earlier.tolist(), links.later.tolist(), strict=True))
+        return cls(
+            kinds=phrases.kinds[:, :NOT_A_THING].argmax(1).tolist(),
+            classes=phrases.classes.argmax(1).tolist(),
+            sentences=phrases.sentences.tolist(),
+            coreference=dict(zip(pairs, links.coreference.tolist(), strict=True)),
+            antecedents=dict(zip(pairs, links.antecedents.tolist(), strict=True)),
+            parents=dict(zip(pairs, links.parents.tolist(), strict=True)),
+        )
 
 
-class Mention(NamedTuple):
-    """An owner is the start of the phrase after it, as in "his hat" and "the man's hat"."""
+def best_of(scores: PairScores, earlier: Iterable[int], row: int, above: float = -math.inf) -> int | None:
+    """The earlier phrase whose pair with `row` scores best, if any scores above the threshold."""
+    options = {one: score for one in earlier if (score := scores.get((one, row), -math.inf)) > above}
+    return max(options, key=options.__getitem__, default=None)
 
-    phrase: Phrase
-    is_owner: bool = False
+
+def owner_in(caption: Caption, phrase: Phrase, previous: Phrase | None) -> Phrase | None:
+    """That of "his hat" or "the head of the horse". A negation belongs to the whole of "without her hat"."""
+    start = phrase.span[0]
+    previous_start, previous_end = previous.span if previous else (-1, 0)
+    split = split_owner(caption.words_of(phrase))
+    if split and previous_start != start and not negates(caption.text[previous_end:start]):
+        return Phrase((start + split[0][0], start + split[0][1]))
+    return None
 
 
-def with_owners(caption: Caption) -> list[Mention]:
-    """A negation belongs to the whole of "without her hat", so there the owner is left out."""
-    found: list[Mention] = []
-    for phrase in caption.phrases:
-        start, (last_start, last_end) = phrase.span[0], found[-1].phrase.span if found else (-1, 0)
-        owner, _ = split_possessor(caption.words_of(phrase))
-        if owner and last_start != start and not negates(caption.text[last_end:start]):
-            found.append(Mention(Phrase((start, start + len(owner))), is_owner=True))
-        found.append(Mention(phrase))
-    return found
+def linked(caption: Caption, owners: set[int], guesses: Guesses) -> dict[int, Phrase]:
+    """The phrases that stay, by their rows, which their mentions also refer to. `owners` are those of `owner_in`."""
+    linking = _Linking(caption, owners, guesses)
+    for row in range(len(caption.phrases)):
+        linking.settle(row)
+    return linking.kept
 
 
 class _Linking:
-    """Settles one mention after another. `kept` has those that stay, by their rows in `links`."""
+    """Settles one phrase after another."""
 
-    def __init__(self, caption: Caption, mentions: Sequence[Mention], links: Links) -> None:
-        self.caption, self.mentions, self.sentences = caption, mentions, links.sentences.tolist()
-        self.kinds = links.kinds[:, :NOT_A_THING].argmax(1).tolist()
-        self.classes = links.classes.argmax(1).tolist()
-        tables = (links.by_distance(one).tolist() for one in (links.coreference, links.antecedents, links.parents))
-        self.coreference, self.antecedents, self.parents = tables
-        self.heads = [head_word(caption.words_of(one.phrase)) for one in mentions]
+    def __init__(self, caption: Caption, owners: set[int], guesses: Guesses) -> None:
+        self.caption, self.owners, self.guesses = caption, owners, guesses
         self.kept: dict[int, Phrase] = {}
-        # For a pronoun, the noun phrase that it goes back to. For an owner, the kept row that stands for it.
-        self.nouns: dict[int, int] = {}
+        # For each phrase that a later one may refer to, the kept phrase that stands for it.
         self.stand_ins: dict[int, int] = {}
 
-    def _best(self, row: int, table: list[list[float]], among: Sequence[int], above: float = -math.inf) -> int | None:
-        scores = {one: table[row][row - one - 1] for one in among if row - one <= len(table[row])}
-        best = max((one for one in scores if scores[one] > above), key=scores.__getitem__, default=None)
-        return None if best is None else self.stand_ins.get(best, best)
-
-    def _words(self, row: int) -> str:
-        return self.kept[row].words or self.caption.words_of(self.kept[row])
-
     def settle(self, row: int) -> None:
-        (phrase, is_owner), kind = self.mentions[row], self.kinds[row]
+        phrase, kind = self.caption.phrases[row], self.guesses.kinds[row]
         words = self.caption.words_of(phrase)
         if kind == SAID_ABSENT:
-            self.kept[row] = phrase._replace(said_absent=True, parent=None, words=split_negation(words)[1] or None)
-            return
-        earlier = sorted([*self.stand_ins, *(one for one, own in self.kept.items() if not own.said_absent)])
-        near = [one for one in earlier if self.sentences[one] == self.sentences[row]]
-        if phrase.is_part:
-            near = near[max((place for place, one in enumerate(near) if self.mentions[one].phrase.marked), default=0) :]
-        parent = self._best(row, self.parents, near)
-        if kind == PRONOUN and (antecedent := self._best(row, self.antecedents, earlier, above=0)) is not None:
-            self.nouns[row] = noun = self.nouns.get(antecedent, antecedent)
-            same = [one for one in near if one in self.kept and self.nouns.get(one, one) == noun]
-            if is_owner and same:
-                # Within a sentence, "his hat" hangs from the man himself, as it does in training.
-                self.stand_ins[row] = same[-1]
-                return
-            phrase = phrase._replace(is_pronoun=True, words=self._words(noun))
-            parent = None if parent in same else parent
+            thing = split_negation(words)[1] or None
+            self.kept[row] = phrase.with_mention(said_absent=True, words=thing, parent=NO_PARENT)
         elif kind == PRONOUN:
-            if is_owner:
-                return
-            phrase = phrase._replace(words="a person" if words.lower() in (*HE, *SHE) else None)
-        elif row - 1 in earlier and self.mentions[row - 1].is_owner:
-            parent = self.stand_ins.get(row - 1, row - 1)
-            if self.kinds[row - 1] != PRONOUN:
-                phrase = phrase._replace(words=split_possessor(words)[1])
-        self.kept[row] = phrase._replace(parent=parent)
+            self._settle_pronoun(row)
+        elif row - 1 in self.owners and row - 1 in self.stand_ins:
+            split = split_owner(words)
+            thing = split[1] if split and self.guesses.kinds[row - 1] != PRONOUN else None
+            self._keep(row, parent=self.stand_ins[row - 1], words=thing)
+        else:
+            self._keep(row, parent=self._parent(row))
 
-    def _odds(self, row: int, other: int) -> float:
-        """A pronoun goes with its noun, and is no evidence for any other phrase."""
-        phrase, earlier = self.kept[row], self.kept[other]
-        if phrase.is_pronoun:
-            return math.inf if other == self.nouns[row] else -math.inf
-        is_apart = earlier.is_pronoun or earlier.said_absent or phrase.said_absent or earlier.span[0] == phrase.span[0]
-        scores = self.coreference[row]
-        if is_apart or row - other > len(scores):
-            return -math.inf
-        odds, owners = scores[row - other - 1], sorted({self._owner(row), self._owner(other)})
-        if len(owners) == 2 and owners[0] >= 0 and owners[1] - owners[0] <= len(scores):
-            # Two belongings are one thing only if their owners are.
-            odds = min(odds, self.coreference[owners[1]][owners[1] - owners[0] - 1] + _OWNER_DOUBT)
-        return round(odds, 3)
+    def _settle_pronoun(self, row: int) -> None:
+        parent = self._parent(row)
+        if (referent := best_of(self.guesses.antecedents, self.stand_ins, row, above=0)) is None:
+            if row not in self.owners:
+                is_person = self.caption.words_of(self.caption.phrases[row]).lower() in (*HE, *SHE)
+                self._keep(row, parent=parent, is_pronoun=True, words="a person" if is_person else None)
+            return
+        noun = self._noun(self.stand_ins[referent])
+        same_entity = [one for one in self._in_sentence(row) if one in self.kept and self._noun(one) == noun]
+        if row in self.owners and same_entity:
+            # Within a sentence, "his hat" hangs from the man himself, as it does in training.
+            self.stand_ins[row] = same_entity[-1]
+        else:
+            self._keep(row, parent=NO_PARENT if parent in same_entity else parent, is_pronoun=True, antecedent=noun)
 
-    def _owner(self, row: int) -> int:
-        parent = self.kept[row].parent
-        return -1 if parent is None or self.classes[row] != BELONGING else self.nouns.get(parent, parent)
+    def _keep(self, row: int, **mention: object) -> None:
+        self.kept[row] = self.caption.phrases[row].with_mention(**mention)
+        self.stand_ins[row] = row
 
-    def _rival(self, row: int, nouns: Sequence[int]) -> int | None:
-        """The last phrase with its noun, or for "another man" the last being. Within a sentence, τ parts the two."""
-        rivals = [one for one in nouns if self.heads[one] == self.heads[row]]
-        if words_of(self._words(row))[:1] == ["another"] and self.classes[row] == BEING:
-            rivals = rivals or [one for one in nouns if self.classes[one] == BEING]
-        is_sure = rivals and self._odds(row, rivals[-1]) < _SURELY_ANOTHER
-        return rivals[-1] if is_sure and self.sentences[rivals[-1]] != self.sentences[row] else None
+    def _noun(self, row: int) -> int:
+        antecedent = self.kept[row].mention.antecedent
+        return row if antecedent is None else antecedent
 
-    def phrases(self, tree: bool) -> tuple[Phrase, ...]:
-        rows, phrases, nouns = list(self.kept), list[Phrase](), list[int]()
-        places: dict[int | None, int] = {row: place for place, row in enumerate(rows)}
-        for row, phrase in self.kept.items():
-            odds = tuple(self._odds(row, other) for other in reversed(rows[: places[row]]))
-            phrase = phrase._replace(parent=places.get(phrase.parent, NO_PARENT) if tree else None, coreference=odds)
-            is_bare = words_of(self.caption.words_of(phrase)) == ["the", self.heads[row]]
-            phrase = phrase._replace(repeats=phrase.is_pronoun or is_bare)
-            if not (phrase.is_pronoun or phrase.said_absent):
-                phrase = phrase._replace(rival=places.get(self._rival(row, nouns)))
-                nouns.append(row)
-            phrases.append(phrase)
-        return tuple(phrases)
+    def _in_sentence(self, row: int) -> list[int]:
+        """The phrases before it. For a part of a marked expression, only those of that expression."""
+        phrases, sentences = self.caption.phrases, self.guesses.sentences
+        earlier = [one for one in self.stand_ins if sentences[one] == sentences[row]]
+        if phrases[row].mention.is_part:
+            head = max((one for one in earlier if phrases[one].mention.marked), default=0)
+            return [one for one in earlier if one >= head]
+        return earlier
 
-
-@torch.no_grad()
-def linked(caption: Caption, mentions: Sequence[Mention], links: Links, tree: bool) -> Caption:
-    """Without `tree`, each sentence stays a chain."""
-    linking, dropped = _Linking(caption, mentions, links), is_dropped(links.kinds).tolist()
-    for row, mention in enumerate(mentions):
-        if not (mention.is_owner and dropped[row]):
-            linking.settle(row)
-    return caption._replace(phrases=linking.phrases(tree))
+    def _parent(self, row: int) -> int:
+        best = best_of(self.guesses.parents, self._in_sentence(row), row)
+        return NO_PARENT if best is None else self.stand_ins[best]

@@ -14,26 +14,39 @@ from grounding.text.english import (
     split_description,
     words_of,
 )
+from grounding.text.markup import BREAK
 
 FindPhrases = Callable[[Sequence[str]], list[list[Span]]]
 
 # A full stop after an initial or a title, or within a number, separates nothing.
 _NO_TITLE = "".join(rf"(?<!\b{title})" for title in ("[a-z]", *TITLES))
 _SEPARATOR = re.compile(
-    rf"^[\w ]+:|(?<!\S)\d+[.)]\s|[\n\r\t;|/、，；。•·]|(?<!\d),|,(?!\d{{3}})|{_NO_TITLE}\.(?!\d)", re.IGNORECASE
+    rf"^[\w ]+:|(?<!\S)\d+[.)]\s|[\n\r\t{BREAK};|/、，；。•·]|(?<!\d),|,(?!\d{{3}})|{_NO_TITLE}\.(?!\d)", re.IGNORECASE
 )
+_LETTER = re.compile(r"(?<!\S)[A-Z](?!\S)")
 _CONJUNCTION = re.compile(rf"\s{CONJUNCTION}\s", re.IGNORECASE)
-_AS_PROSE = re.compile(rf"""\w[.!?]["”)]?\s*\Z|\b({"|".join(sorted(DETERMINERS))})[ \t]*\r?\n""")
-# An item less its bullet, conjunction and quotes.
-_ITEM = re.compile(rf"""(?:[\s*\-–+"'“‘]|{CONJUNCTION}\s)*(.*?)[\s"'”’?!]*""", re.IGNORECASE | re.DOTALL)
+_AS_PROSE = re.compile(rf"""\w[.!?]["”)]?\s*(\Z|{BREAK})|\b({"|".join(sorted(DETERMINERS))})[ \t]*\r?\n""")
+# Before an item stand its bullet, a conjunction and quotes.
+_BEFORE_ITEM = re.compile(rf"""(?:[\s*\-–+"'“‘]|{CONJUNCTION}\s)*""", re.IGNORECASE)
+_ITEM = re.compile(r""".*[^\s"'”’?!]""", re.DOTALL)
 
 
 def stretches(text: str, more: Sequence[Span] = ()) -> list[Span]:
     """What stands between the separators, and any `more` cuts."""
     cuts = sorted([*(match.span() for match in _SEPARATOR.finditer(text)), *more])
     starts, ends = [0, *(after for _, after in cuts)], [*(before for before, _ in cuts), len(text)]
-    matches = (_ITEM.fullmatch(text, *bounds) for bounds in zip(starts, ends, strict=True))
-    return [match.span(1) for match in matches if match and words_of(match[1])]
+    items = []
+    for start, end in zip(starts, ends, strict=True):
+        before = _BEFORE_ITEM.match(text, start, end)
+        if before and (item := _ITEM.match(text, before.end(), end)) and words_of(item[0]):
+            items.append(item.span())
+    return items
+
+
+def _is_all_phrases(text: str, item: Span, phrases: Sequence[Span]) -> bool:
+    """Whether it has no word between its phrases, such as a verb."""
+    inside = (text[start:end] for start, end in phrases if item[0] <= start and end <= item[1])
+    return words_of(" ".join(inside)) == words_of(text[slice(*item)])
 
 
 def are_names(texts: Sequence[str], find: FindPhrases) -> list[bool]:
@@ -57,9 +70,10 @@ def as_list(text: str, phrases: Sequence[Span], find: FindPhrases) -> list[Span]
         items[0] = request.end(), items[0][1]
     if words_of(text[items[0][0] :])[0] in DETERMINERS | NUMERALS or _AS_PROSE.search(text):
         # It begins, wraps or ends as prose does, so it is prose unless it holds nothing but phrases.
-        return items if items == list(phrases) else []
+        return items if all(_is_all_phrases(text, item, phrases) for item in items) else []
     things = [split_description(text[start:end])[0] for start, end in items]
-    long = [thing for thing in things if len(words_of(thing)) > 2]
+    # A letter that stands alone, as in "type A valve", is part of a name.
+    long = [thing for thing in things if len(words_of(_LETTER.sub("", thing))) > 2]
     are_whole = ((0, len(thing)) in found for thing, found in zip(long, find(long), strict=True))
     sentences = list(map(max, are_whole, are_names(long, find))).count(False)
     # Lines and semicolons are a surer sign of a list than commas, so there a few items may read as sentences.

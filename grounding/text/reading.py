@@ -1,4 +1,4 @@
-"""From what a person typed to chains of phrases. A sentence is one chain, and each label of a list is its own."""
+"""What a person typed: either some classes, or a text whose phrases are to be grounded."""
 
 import re
 import unicodedata
@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 from grounding.errors import GroundingError
 from grounding.io import limits
 from grounding.structures.records import Caption, Phrase, Span
-from grounding.text.english import names_a_class, words_of
+from grounding.text.english import is_surely_a_class, may_be_a_class, words_of
 from grounding.text.finder import PhraseFinder
 from grounding.text.lists import are_names, as_list, stretches
 from grounding.text.marks import check_typed, read_marks
-from grounding.text.sentences import without_markup
 
 Typed = str | Sequence[str] | Mapping[str, str]
 
@@ -21,32 +20,12 @@ Typed = str | Sequence[str] | Mapping[str, str]
 _QUOTED_LIST = re.compile(r"""\s*\[\s*(["'“‘][^][]*["'”’],?)\s*\]\s*""")
 
 
-class Chain(NamedTuple):
-    """A text that is grounded on its own, and where it starts in what was typed.
+class Label(NamedTuple):
+    """A class, of which the photo may show any number: its name, the words to look for, and where it was typed."""
 
-    Attributes:
-        words: if it is a class, of which the photo may show any number, the words to look for.
-        is_marked: its phrases were typed in brackets.
-    """
-
-    caption: Caption
-    offset: int = 0
-    words: str | None = None
-    is_marked: bool = False
-
-    @property
-    def is_label(self) -> bool:
-        (start, end), text = self.caption.phrases[0].span, self.caption.text
-        return not words_of(text[:start] + text[end:])
-
-
-def _chain(text: str, spans: Sequence[Span], offset: int = 0, words: str | None = None) -> list[Chain]:
-    return [Chain(Caption(0, text, tuple(map(Phrase, spans))), offset, words)] if spans else []
-
-
-def _label(text: str, offset: int = 0, words: str | None = None) -> list[Chain]:
-    lead = len(text) - len(text.lstrip())
-    return _chain(text.strip(), [(0, len(text.strip()))], offset + lead, words or text.strip())
+    name: str
+    words: str
+    span: Span
 
 
 def classes_of(labels: Any) -> dict[str, str]:
@@ -68,28 +47,39 @@ def _warn_unless_english(text: str) -> None:
         warnings.warn(f"The model reads English only, so its boxes for {text!r:.60} mean little.", stacklevel=5)
 
 
-def read_typed(typed: Typed, find: PhraseFinder) -> list[Chain]:
-    """`find` is the chunker. It is not called for a list of labels, or for a caption that marks its own phrases."""
+def _labels(text: str, spans: Sequence[Span]) -> list[Label]:
+    return [Label(text[start:end], text[start:end], (start, end)) for start, end in spans]
+
+
+def read_typed(typed: Typed, find: PhraseFinder) -> list[Label] | Caption:
+    """A caption has the plain text, and the phrases that are marked in it, if any. A lone phrase counts as marked."""
     if not isinstance(typed, str):
         classes = classes_of(typed)
-        return [chain for label in typed for chain in _label(label, words=classes[label])]
-
+        return [Label(one.strip(), classes[one], (len(one) - len(one.lstrip()), len(one.rstrip()))) for one in typed]
+    check_typed(typed, "The caption")
+    _warn_unless_english(typed)
+    if quoted := _QUOTED_LIST.fullmatch(typed):
+        return _labels(typed, stretches(" " * quoted.start(1) + quoted[1]))
     text, marked = read_marks(typed)
-    _warn_unless_english(text)
-    if _QUOTED_LIST.fullmatch(typed):
-        return [chain for start, end in stretches(text) for chain in _label(text[start:end], start)]
     if marked:
-        return [chain._replace(is_marked=True) for chain in _chain(text, marked)]
+        return Caption(0, text, tuple(map(Phrase, marked)))
 
     (phrases,) = find([text])
-    if items := as_list(without_markup(text), phrases, find):
-        return [chain for start, end in items for chain in _label(text[start:end], start)]
-    items = stretches(without_markup(text))
+    if items := as_list(text, phrases, find):
+        return _labels(text, items)
     limits.check_caption(text, len(phrases), "The caption")
-    lone = text[slice(*items[0])] if len(items) == 1 else ""
-    if lone and (items == phrases or are_names([lone], find)[0] or (not phrases and len(words_of(lone)) <= 3)):
-        if len(phrases) > 1:
-            parts = ", ".join(text[slice(*span)] for span in phrases)
-            warnings.warn(f"{text!r:.60} is read as one phrase. For several, write: {parts}", stacklevel=4)
-        return _chain(lone, [(0, len(lone))], items[0][0], lone if names_a_class(lone) else None)
-    return _chain(text, find.things(text, phrases))
+    items = stretches(text)
+    if len(items) != 1 or not _is_one_phrase(text, items[0], phrases, find):
+        return Caption(0, text, ())
+    (start, end), lone = items[0], text[slice(*items[0])]
+    if len(phrases) > 1:
+        parts = ", ".join(text[slice(*span)] for span in phrases)
+        warnings.warn(f"{text!r:.60} is read as one phrase. For several, write: {parts}", stacklevel=4)
+    if is_surely_a_class(lone) or (may_be_a_class(lone) and not find.picks_one(lone)):
+        return _labels(text, items)
+    return Caption(0, " " * start + lone, (Phrase((start, end)),))
+
+
+def _is_one_phrase(text: str, item: Span, phrases: Sequence[Span], find: PhraseFinder) -> bool:
+    words = text[slice(*item)]
+    return list(phrases) == [item] or are_names([words], find)[0] or (not phrases and len(words_of(words)) <= 3)

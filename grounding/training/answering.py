@@ -1,13 +1,12 @@
 """A network's answers for the photos of a split, and gathering them from all the processes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 import torch
 from torch import nn
 
-from grounding.data.collating import match_gold, reachable
+from grounding.data.collating import reachable
 from grounding.evaluation.results import Answer, AnsweredPhoto
 from grounding.model.decoding import answer
 from grounding.model.explaining import contenders
@@ -23,16 +22,12 @@ def answered_photos(
     item: LabelledBatch,
     decoding: Decoding,
     rule: TargetRule | None = None,
-    protocol: str = "merged",
 ) -> Iterator[AnsweredPhoto]:
     """With a target `rule`, each answer also says whether a hit was within reach, and which candidates mattered."""
-    rankings = answer(network, item.batch, decoding, explain=rule is not None)
+    rankings = answer(item.batch, network(item.batch), decoding, explain=rule is not None)
     if rule is not None:
-        candidates = item.batch.to("cpu").candidates.of(torch.tensor([one.leader for one in rankings]))
-        hits, gold = reachable(item.photos, candidates), match_gold(item.photos, candidates, protocol)
-        # A user's rule may be a module on the device.
-        moved = replace(item, batch=item.batch._replace(candidates=candidates), gold=gold).to(item.gold.iou.device)
-        targets = known_targets(rule, moved.gold, moved.batch.candidates)
+        hits = reachable(item.photos, item.batch.to("cpu").candidates)
+        targets = known_targets(rule, item.gold, item.batch.candidates)
     start = 0
     for photo in (one.as_marked() for one in item.photos):
         size, own = (photo.width, photo.height), rankings[start : start + len(photo.phrases)]

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 from grounding.data.collating import collate, collate_labelled, reachable
 from grounding.data.dataset import PreparedSplit, SingleCaptions
 from grounding.data.leaks import refuse_leaks
-from grounding.data.listing import Listing, PackedPhoto, anchors_of, in_parts
+from grounding.data.listing import Listing, PackedPhoto, anchors_of, as_read
 from grounding.data.preparing import Preparer, read_pixels, stored_map, text_folder
 from grounding.data.readers.base import Tested, collection_of
 from grounding.errors import GroundingError, listed
@@ -97,11 +97,13 @@ class GroundingDataModule(LightningDataModule):
             # What is scored is the chain that prediction makes of each caption.
             trained_with = (self.trained or self).settings.encoder.name
             encoders = {trained_with: parts.build_encoder(self.settings, self._device)}
-            find = PhraseFinder(self.settings.chunker, encoders, self._device)
+            reader = parts.build_passage_reader(
+                self.settings, PhraseFinder(self.settings.chunker, encoders, self._device)
+            )
             for name in listings.keys() - ({"train"} if self._trains else set()):
                 # A set of expressions in `mix` is scored as it was trained on, with each one whole.
                 if self.sets.owner(name)[0] is self.sets.main or not listings[name].is_of_expressions:
-                    listings[name] = in_parts(listings[name], find, self.settings.cache, parts.has_tree(self.settings))
+                    listings[name] = as_read(listings[name], reader, self.settings.cache)
         return listings
 
     @property

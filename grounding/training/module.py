@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from grounding.errors import GroundingError, listed
 from grounding.evaluation.recall import Results
 from grounding.evaluation.results import AnsweredPhoto, headline, results_of
+from grounding.model.model import Model
 from grounding.runs import parts
 from grounding.runs.checkpoint import KEY, ModelCard
 from grounding.runs.provenance import this_start
@@ -28,7 +29,7 @@ from grounding.training.starting import first_network
 class GroundingModule(LightningModule):
     """After each validation or test, `answered` and `results` describe the images that it covered."""
 
-    def __init__(self, card: ModelCard, network: nn.Module, has_absent_phrases: bool = True) -> None:
+    def __init__(self, card: ModelCard, network: Model, has_absent_phrases: bool = True) -> None:
         super().__init__()
         self.card, self.settings, self.model = card, card.settings, network
         # As attributes, a user's rule or loss that is a module is trained and moved with the network.
@@ -78,7 +79,7 @@ class GroundingModule(LightningModule):
             self._losses[dataloader_idx].append((terms["total"].item(), len(item.batch.captions)))
 
     def test_step(self, item: LabelledBatch) -> None:
-        self._answered[0] += answered_photos(self.model, item, self.decoding, self.targets, self.settings.protocol)
+        self._answered[0] += answered_photos(self.model, item, self.decoding, self.targets)
 
     def on_validation_epoch_end(self) -> None:
         names, figures = ["val", *(f"{name}_val" for name in self.settings.mix)], dict[str, float]()

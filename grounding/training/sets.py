@@ -14,6 +14,7 @@ from pathlib import Path
 from grounding.data.leaks import Split
 from grounding.data.listing import Listing, list_split
 from grounding.data.readers.base import Exhaustive, Noted, Reader, collection_of
+from grounding.data.readers.collecting import bad_boxes_note
 from grounding.data.synthetic import Composer
 from grounding.errors import GroundingError
 from grounding.runs import parts
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _COMPOSED = "composed_"
 _DATA_KEY = re.compile(r"(?<![\w./\\])data\.(?=(?!yaml|yml|json)\w)")
-_CHECKING = Composer(captions=12, absent=4, logic=10, held_out=True)
+_CHECKING = Composer(captions=12, absent=4, logic=10, swaps=1, actions=4, relations=8, held_out=True)
 
 
 class DataSet:
@@ -63,6 +64,8 @@ class DataSet:
         absent = f", {listing.absent_phrases:,} absent" * bool(listing.absent_phrases)
         counts = (f"{len(listing.photos):,}", f"{listing.boxed_phrases:,}")
         log.info("%s: %s images, %s phrases with a box%s", name, *counts, absent)
+        if listing.bad_boxes:
+            log.warning("%s: %s", name, bad_boxes_note(listing.bad_boxes))
         return listing.under(self.name, Path(self.reader.images).absolute()) if self.name else listing
 
     def training(self) -> Listing:

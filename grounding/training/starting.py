@@ -3,18 +3,19 @@
 from collections.abc import Callable
 
 import torch
-from torch import nn
 
-from grounding.model.extensions.presence import PresenceHead
-from grounding.model.image_encoder import past_image_encoder
+from grounding.errors import GroundingError
+from grounding.model.model import Model
 from grounding.model.standardised import calibrate
 from grounding.runs.checkpoint import ModelCard, take_weights
 from grounding.training.datamodule import GroundingDataModule
 
 
-def first_network(data: GroundingDataModule, prepare: Callable[[], None]) -> tuple[ModelCard, nn.Module]:
+def first_network(data: GroundingDataModule, prepare: Callable[[], None]) -> tuple[ModelCard, Model]:
     """`prepare` does the data's slow work."""
     settings, start = data.settings, data.start
+    if start and (members := start.card.settings.model.members) != settings.model.members:
+        raise GroundingError(f"The checkpoint of init has {members} networks, so leave model.members alone.")
     if start:
         card = start.card._replace(settings=settings, presence=data.has_absent_phrases or start.card.presence)
     else:
@@ -31,13 +32,7 @@ def first_network(data: GroundingDataModule, prepare: Callable[[], None]) -> tup
         take_weights(network, start.weights)
         prepare()
     if "train" in data.splits:
-        sample = data.sample()
-        calibrate(network, sample)
-        if heads := [part for part in network.modules() if isinstance(part, PresenceHead)]:
-            with torch.no_grad():
-                _, sample = past_image_encoder(network, sample)
-            for head in heads:
-                calibrate(head, sample)
+        calibrate(network, data.sample())
     if start:
         # Only the parts that are new keep what they have just measured.
         take_weights(network, start.weights, quiet=True)

@@ -22,11 +22,12 @@ from grounding.text.linker import (
     PRONOUN,
     SAID_ABSENT,
     THING,
+    Described,
     Linker,
     Links,
     Mentions,
+    names_nothing,
 )
-from grounding.text.linking import is_dropped
 from recipes.chunker.mentions import with_mentions
 
 _TEXTS_A_STEP = 24
@@ -50,8 +51,8 @@ Text = list[Sentence]
 
 
 def _kind(phrase: Phrase, words: str) -> int:
-    if phrase.is_pronoun or phrase.said_absent:
-        return PRONOUN if phrase.is_pronoun else SAID_ABSENT
+    if phrase.mention.is_pronoun or phrase.mention.said_absent:
+        return PRONOUN if phrase.mention.is_pronoun else SAID_ABSENT
     # Entities has no box for these, though a photo shows the ground, and the grounder reads "with no shirt" itself.
     is_unboxed_thing = head_word(words) in ("ground", "another") or words_of(words)[:1] == ["no"]
     return THING if phrase.boxes or is_unboxed_thing else NOT_A_THING
@@ -76,7 +77,7 @@ def labelled(
         labels = [
             [
                 kinds[row],
-                _class(phrase, texts[row]) if phrase.boxes and not phrase.is_pronoun else _UNKNOWN,
+                _class(phrase, texts[row]) if phrase.boxes and not phrase.mention.is_pronoun else _UNKNOWN,
                 entities.setdefault(phrase.boxes, len(entities)) if phrase.boxes else _UNKNOWN,
                 steps.get(row, _UNKNOWN),
                 {"the": _THE, "another": _ANOTHER}.get(texts[row].split()[0].lower(), 0),
@@ -93,7 +94,7 @@ class _Task(NamedTuple):
     answers: Tensor
 
 
-def _tasks(links: Links, labels: Tensor) -> dict[str, _Task]:
+def _tasks(phrases: Described, links: Links, labels: Tensor) -> dict[str, _Task]:
     kinds, classes, entities, steps, articles = labels.unbind(1)
     earlier, later = links.earlier, links.later
     known = (entities[earlier] != _UNKNOWN) & (entities[later] != _UNKNOWN)
@@ -109,10 +110,10 @@ def _tasks(links: Links, labels: Tensor) -> dict[str, _Task]:
     fits = functional.pad(links.by_distance(same.float()) > 0, (0, 1), value=True)
     pronouns, dependants = (kinds == PRONOUN) & (entities != _UNKNOWN), steps != _UNKNOWN
     antecedents = functional.pad(choices(links.antecedents, usable | same), (0, 1))
-    parents = choices(links.parents, usable & (links.sentences[earlier] == links.sentences[later]))
+    parents = choices(links.parents, usable & (phrases.sentences[earlier] == phrases.sentences[later]))
     return {
-        "kind": _Task(links.kinds, kinds),
-        "class": _Task(links.classes[classes != _UNKNOWN], classes[classes != _UNKNOWN]),
+        "kind": _Task(phrases.kinds, kinds),
+        "class": _Task(phrases.classes[classes != _UNKNOWN], classes[classes != _UNKNOWN]),
         "antecedent": _Task(antecedents[pronouns], fits[pronouns].float().argmax(1)),
         "parent": _Task(parents[dependants], steps[dependants] - 1),
         "coreference": _Task(links.coreference[nouns], same[nouns]),
@@ -120,8 +121,9 @@ def _tasks(links: Links, labels: Tensor) -> dict[str, _Task]:
 
 
 def _read(linker: Linker, texts: Sequence[Sequence[Sentence]]) -> dict[str, _Task]:
-    links = linker([[one.mentions for one in text] for text in texts])
-    return _tasks(links, torch.cat([one.labels for text in texts for one in text]))
+    phrases = linker.describe([[one.mentions for one in text] for text in texts])
+    labels = torch.cat([one.labels for text in texts for one in text])
+    return _tasks(phrases, linker(phrases), labels.to(phrases.kinds.device))
 
 
 def _loss(tasks: dict[str, _Task]) -> Tensor:
@@ -171,12 +173,14 @@ def _texts(photos: Sequence[Text], paragraphs: Sequence[Text], chance: random.Ra
     return texts
 
 
-def fit_linker(photos: Sequence[Text], paragraphs: Sequence[Text], requests: Sequence[Text], epochs: int) -> Linker:
+def fit_linker(
+    photos: Sequence[Text], paragraphs: Sequence[Text], requests: Sequence[Text], epochs: int, device: torch.device
+) -> Linker:
     """A photo's captions are read as one text."""
     photos, paragraphs, requests = (list(filter(None, own)) for own in (photos, paragraphs, requests))
     chance = random.Random(0)
     torch.manual_seed(0)
-    linker = Linker(photos[0][0].mentions.features.shape[1])
+    linker = Linker(photos[0][0].mentions.features.shape[1]).to(device)
     texts = [text for _ in range(epochs) for text in _texts(photos, paragraphs, chance)]
     steps = trange(0, len(texts), _TEXTS_A_STEP, desc="Training the linker", unit="step")
     optimizer = torch.optim.AdamW(linker.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True)
@@ -201,8 +205,8 @@ def link_scores(linker: Linker, texts: Sequence[list[Sentence]]) -> dict[str, fl
 
     (logits, kinds), (odds, same) = joined("kind"), joined("coreference")
     shares = {
-        "things kept": ~is_dropped(logits)[kinds == THING],
-        "others dropped": is_dropped(logits)[kinds == NOT_A_THING],
+        "things kept": ~names_nothing(logits)[kinds == THING],
+        "others dropped": names_nothing(logits)[kinds == NOT_A_THING],
         "parents": torch.eq(*joined("parent")),
         "antecedents": torch.eq(*joined("antecedent")),
         "coreference precision": same[odds > 0],

@@ -12,10 +12,10 @@ def _referent(pronoun: str, earlier: Sequence[tuple[Phrase, str]]) -> Phrase:
     options = {
         phrase.boxes
         for phrase, words in earlier
-        if phrase.boxes and not phrase.is_pronoun and pronouns_for([head_word(words)]) in fitting
+        if phrase.boxes and not phrase.mention.is_pronoun and pronouns_for([head_word(words)]) in fitting
         if {"clothing", "bodyparts"}.isdisjoint(phrase.types)
     }
-    return Phrase((0, 0), options.pop() if len(options) == 1 else (), is_pronoun=True)
+    return Phrase((0, 0), options.pop() if len(options) == 1 else ()).with_mention(is_pronoun=True)
 
 
 def with_mentions(caption: Caption) -> Caption:

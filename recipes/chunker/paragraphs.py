@@ -64,8 +64,8 @@ def _entities_of(photo: Photo, chance: random.Random) -> dict[Boxes, _Entity]:
                 phrase.boxes, _Entity(plain, is_animate(plain, words), is_belonging(plain, words))
             )
             one.names.append(words.lower() if not split_possessor(words)[0] else split_possessor(words)[1].lower())
-            if phrase.parent is not None and phrase.parent >= 0:
-                if (owner := entities[caption.phrases[phrase.parent].boxes]).is_animate and not one.is_animate:
+            if phrase.mention.parent is not None and phrase.mention.parent >= 0:
+                if (owner := entities[caption.phrases[phrase.mention.parent].boxes]).is_animate and not one.is_animate:
                     # What is worn is drawn three times as often as what is held.
                     owner.items += [one] * (3 if one.is_belonging else "scene" not in phrase.types)
             elif phrase.span[0] == 0 and (verb := _verb_of(whole := photo.captions[caption.number])):
@@ -147,7 +147,7 @@ class _Paragraph:
                 pieces.append(self._mention(entity, "object"))
             else:
                 self.said += [(entity, head_word(words))] if entity else []
-                pieces.append(_piece(words, phrase._replace(is_pronoun=words in PRONOUNS)))
+                pieces.append(_piece(words, phrase.with_mention(is_pronoun=words in PRONOUNS)))
             start = phrase.span[1]
         return [*pieces, (caption.text[start:end], ())]
 
@@ -165,7 +165,7 @@ class _Paragraph:
         salient = self._salient(entity.pronouns, self.subject if case == "object" else None)
         if case and self._is_known(entity) and salient is entity and self.chance.random() < 0.75:
             self.said.append((entity, ""))
-            return _piece(getattr(entity.pronouns, case), entity.phrase._replace(is_pronoun=True))
+            return _piece(getattr(entity.pronouns, case), entity.phrase.with_mention(is_pronoun=True))
         name, taken = self.chance.choice(entity.names), {head for one, head in self.said if one is not entity}
         if used := [head for one, head in self.said if one is entity and head]:
             head = self.chance.choice([used[-1], head_word(name)])
@@ -185,7 +185,7 @@ class _Paragraph:
 
     def _owned(self, owner: _Entity, item: _Entity) -> Piece:
         possessor, (phrase,) = self._mention(owner, "possessive")
-        words = possessor + "'s" * (not phrase.is_pronoun) + f" {bare(self.chance.choice(item.names))}"
+        words = possessor + "'s" * (not phrase.mention.is_pronoun) + f" {bare(self.chance.choice(item.names))}"
         self.said.append((item, head_word(words)))
         return words, (phrase, item.phrase._replace(span=(0, len(words))))
 
@@ -206,7 +206,9 @@ class _Paragraph:
                 pieces.append(self._mention(item, None) if part == "item" else self._owned(roles[0], item))
             elif part.startswith("absent"):
                 noun = self.chance.choice(self.nouns)
-                pieces.append(_piece(plural(noun) if part == "absent" else noun, Phrase((0, 0), said_absent=True)))
+                pieces.append(
+                    _piece(plural(noun) if part == "absent" else noun, Phrase((0, 0)).with_mention(said_absent=True))
+                )
             else:
                 pieces.append(_piece(part, Phrase((0, 0), types=("notvisual",))))
         return pieces

@@ -124,3 +124,19 @@ commands:
     "do you see {}", "select {}", "search for {}.", "identify {}", "please show us {}", "count {}", "help me find {}",
     "where can I find {}?", "point out {}", "box {} for me", "what color is {}?", "is {} visible?", "circle {}",
     "I need {}", "I am trying to find {}", "I'm after {}", "we are searching for {}", "I would like to see {}"]
+
+# Before a noun with no article, these pick one thing out.
+picking:
+  train: [left, right, left, right, leftmost, rightmost, far left, far right, left-hand, right most, middle, center,
+    top left, bottom right, upper right, lower left, topmost, foreground, background, largest, biggest, smallest,
+    tallest, shortest, nearest, closest, farthest, highest, lowest, oldest, youngest, darkest, brightest, widest,
+    thinnest, fastest, prettiest, cleanest, tiniest, most colorful, least visible, first, second, third, fourth, last,
+    second, third, 2nd, 3rd, fifth]
+  held_out: [longest, heaviest, furthest, lightest, thickest, newest, fluffiest, dirtiest, ripest, outermost,
+    bottommost, centre, sixth, 4th, most distant]
+
+# Names of classes that only look as if they picked one out.
+compounds:
+  train: [top hat, first aid kit, second hand shop, middle school, right angle, center console, left turn sign, older man,
+    forest fire, test tube, chest freezer, guest room, rest area, middle aged man, first responder, younger girl]
+  held_out: [bottom bracket, harvest mouse, first class seat, third rail, bird nest box, right whale, west gate]

@@ -17,6 +17,7 @@ from grounding.text.encoder import TextEncoder
 from recipes.chunker.linker_training import fit_linker, labelled, link_scores
 from recipes.chunker.paragraphs import paragraphs_of
 from recipes.chunker.parallels import parallels_of
+from recipes.chunker.picker_training import fit_picker, lone_phrases, picker_scores
 from recipes.chunker.typed import typed_captions
 
 _BATCH = 128
@@ -83,7 +84,9 @@ def train_chunker(
         written = paragraphs_of(train[-round(_PARAGRAPHS * len(train)) :])
         written = _kept_whole(written + parallels_of(train, round(_PARALLELS * len(train))))
     photos, typed, paragraphs, checked = (encoded(own, encoder, cache_dir) for own in (train, requests, written, val))
-    chunker = fit_chunker([pair for text in photos + typed + paragraphs for pair in text], recipe.epochs)
+    chunker = fit_chunker(
+        [pair for text in photos + typed + paragraphs for pair in text], recipe.epochs, encoder.device
+    )
     scores, linker = span_scores(chunker, [pair for text in checked for pair in text]), None
     if recipe.linker:
         lone = [labelled([pair], "request") for text in typed for pair in text]
@@ -92,13 +95,16 @@ def train_chunker(
             [labelled(one, "paragraph") for one in paragraphs],
             lone,
             recipe.epochs,
+            encoder.device,
         )
         unseen = [
             labelled(one, "paragraph") for one in encoded(_kept_whole(paragraphs_of(val, True)), encoder, cache_dir)
         ]
         for name, texts in (("captions", [labelled(one, "captions") for one in checked]), ("paragraphs", unseen)):
             scores |= {f"{name}: {what}": value for what, value in link_scores(linker, texts).items()}
-    return ChunkerFile(encoder.name, encoder.revision, chunker, linker), scores
+    picker = fit_picker(lone_phrases(train), encoder)
+    scores |= picker_scores(picker, lone_phrases(val, held_out=True), encoder)
+    return ChunkerFile(encoder.name, encoder.revision, chunker, linker, picker), scores
 
 
 def _outermost(caption: Caption) -> list[tuple[int, int]]:
@@ -106,8 +112,9 @@ def _outermost(caption: Caption) -> list[tuple[int, int]]:
     return list({phrase.span[0]: phrase.span for phrase in caption.phrases}.values())
 
 
-def fit_chunker(captions: Encoded, epochs: int) -> Chunker:
-    tags, chunker = [words.tags(_outermost(one)) for one, words in captions], Chunker(captions[0][1].features.shape[1])
+def fit_chunker(captions: Encoded, epochs: int, device: torch.device) -> Chunker:
+    tags = [words.tags(_outermost(one)) for one, words in captions]
+    chunker = Chunker(captions[0][1].features.shape[1]).to(device)
     groups = [
         {"params": [chunker.weights], "weight_decay": _WEIGHT_DECAY},
         # These twelve have further to go than any one of the thousands of feature weights.

@@ -14,6 +14,10 @@ from tests.support import REPOSITORY
 playwright_api.expect.set_options(timeout=30_000)
 
 
+class Address(str):
+    """With the `server` that listens there."""
+
+
 @pytest.fixture
 def port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -39,7 +43,11 @@ def serving(paint_model, folder, port, monkeypatch):
         arguments = [sys.executable, "-u", "-c", "from grounding.cli.demo import main; main()", *map(str, flags)]
         with subprocess.Popen(arguments, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True) as server:
             try:
-                yield next(found[0] for line in server.stdout if (found := re.search(r"http://127\S+", line)))
+                address = Address(
+                    next(found[0] for line in server.stdout if (found := re.search(r"http://127\S+", line)))
+                )
+                address.server = server
+                yield address
             finally:
                 server.kill()
 
@@ -58,3 +66,11 @@ def page():
         context.route(outside, lambda route: faults.append(route.request.url) or route.abort())
         yield context.new_page()
         assert faults == []
+
+
+@pytest.fixture
+def opened(page, serving, tmp_path):
+    with serving(tmp_path / "photos") as address:
+        page.goto(address)
+        playwright_api.expect(page.locator("#name")).to_have_text("0.png")
+        yield page

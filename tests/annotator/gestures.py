@@ -51,3 +51,11 @@ def until(page, condition):
             return
         page.wait_for_timeout(50)
     raise TimeoutError
+
+
+def click(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def draw(page, *box):
+    page.keyboard.down("Shift"), drag(page, *box), page.keyboard.up("Shift")

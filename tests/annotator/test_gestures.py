@@ -3,28 +3,12 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.annotator.gestures import confirm, drag, enter, holding, point, saved, until
+from tests.annotator.gestures import click, confirm, drag, draw, enter, holding, point, saved, until
 from tests.prediction.paint import painted
 from tests.support import read_json
 
 pytestmark = pytest.mark.slow
 CAPTION = "[a red square] above [a blue square]"
-
-
-@pytest.fixture
-def opened(page, serving, tmp_path):
-    with serving(tmp_path / "photos") as address:
-        page.goto(address)
-        expect(page.locator("#name")).to_have_text("0.png")
-        yield page
-
-
-def click(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def draw(page, *box):
-    page.keyboard.down("Shift"), drag(page, *box), page.keyboard.up("Shift")
 
 
 def test_a_key_or_a_drag_acts_on_the_highlighted_box(opened, folder):

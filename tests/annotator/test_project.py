@@ -101,7 +101,7 @@ def test_only_the_sentences_that_were_seen_are_confirmed(project):
 def test_no_other_job_replaces_the_pages_labels(project, paint_model):
     confirm(project, 1), exported(project)
     asked = ["predict", project.photo_folder, "red, blue", "--checkpoint", paint_model, "--trust", "--overwrite"]
-    assert "belongs to another job, the labelling page" in refusal(*asked, "--coco", project.folder / "coco.json")
+    assert "belongs to another job (the labelling page)" in refusal(*asked, "--coco", project.folder / "coco.json")
 
 
 def test_ids_and_sides_stay_as_classes_and_photos_come_and_go(project):
@@ -251,7 +251,7 @@ def test_a_photo_that_was_checked_for_no_class_does_not_turn_the_others_into_bac
     project.save(1, Document(), confirm=True)
     confirm(project, 2, 3)
     assert exported(project) == ({1: "Dog", 2: "cat"}, [(2, 1), (3, 1)])
-    assert Snapshot(project).left_out.startswith("1 confirmed")
+    assert "not checked for its classes: 0.png" in Snapshot(project).left_out("coco")
 
 
 def test_a_search_that_failed_ahead_is_not_taken_for_one_that_found_nothing(project, paint_model, monkeypatch):
@@ -270,3 +270,50 @@ def test_a_confirmed_photo_whose_file_has_gone_is_named(project, caplog):
     project.path(project.photo(1)).unlink()
     follow_the_folder(project)
     assert "leave the exports: 0.png" in caplog.text
+
+
+def test_a_class_is_known_by_its_id_and_the_model_is_there_at_the_next_start(project, paint_model):
+    def suggested(assistant):
+        return sorted(
+            (one.label, *map(round, one.box)) for one in assistant.suggest(project.photo(6), project.classes())
+        )
+
+    for photo in range(1, 6):
+        marks = [Mark(label=1, box=box) for box in painted(photo - 1)[1]["red"]]
+        project.save(photo, Document(boxes=marks, classes=[1, 2]), confirm=True)
+    first, wanted = (
+        Assistant(project, Predictor(paint_model, trust=True)),
+        sorted((1, *box) for box in painted(5)[1]["red"]),
+    )
+    assert not first.learn(is_stopped=lambda: True) and first.unlearnt() == ["Dog"]
+    assert first.learn() and first.unlearnt() == []
+    first.save()
+    later = Assistant(project, Predictor(paint_model, trust=True))
+    assert not later.is_behind and suggested(later) == wanted
+    project.rename_class(1, "bird"), project.rename_class(2, "Dog")
+    assert suggested(later) == wanted
+    later.save()
+    taken_away = Predictor(project.folder / MODEL, trust=True)
+    assert len(taken_away.detect(painted(5)[0], ["bird"])) == 3
+    with pytest.warns(UserWarning, match="and not yeti"):
+        taken_away.detect(painted(5)[0], ["bird", "yeti"])
+
+
+def test_a_coco_sets_own_fields_survive_and_a_mask_goes_with_its_box_only_until_that_moves(tmp_path):
+    (tmp_path / "set").mkdir()
+    painted(0)[0].save(tmp_path / "set/a.png")
+    mask = {"segmentation": [[1, 2, 30, 2, 30, 40]], "area": 551, "attributes": {"occluded": True}}
+    boxes = [{"id": number, "image_id": 1, "category_id": 1, "bbox": [number, 2, 29, 38], **mask} for number in (1, 2)]
+    images = [{"id": 1, "file_name": "a.png", "width": 120, "height": 120, "license": 4}]
+    categories = [{"id": 1, "name": "dog"}]
+    (tmp_path / "set/a.json").write_text(json.dumps({"images": images, "annotations": boxes, "categories": categories}))
+    with opened(tmp_path / "labels") as project:
+        import_path(project, tmp_path / "set")
+        document = project.photo(1).confirmed
+        document.boxes[1].box = (50, 50, 60, 60)
+        project.save(1, document, confirm=True)
+        Snapshot(project).write_label_files()
+    written = read_json(project.folder / "coco.json")
+    kept, moved = written["annotations"]
+    assert written["images"][0]["license"] == 4 and mask.items() <= kept.items()
+    assert (moved["segmentation"], moved["area"], moved["attributes"]) == ([], 100, mask["attributes"])

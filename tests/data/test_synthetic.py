@@ -51,7 +51,7 @@ def test_each_caption_has_the_box_that_its_words_mean(held_out):
                     words
                 )
             assert [phrase.boxes for phrase in caption.phrases[1:]] in ([], [(HAT,)])
-            assert first.types[0] not in ("side", "order", "size") or set(first.peers) == {LEFT, MIDDLE, RIGHT}
+            assert first.types[0] not in ("side", "order", "size") or set(first.role.peers) == {LEFT, MIDDLE, RIGHT}
     assert seen.keys() == {
         "side",
         "order",
@@ -81,9 +81,9 @@ def test_a_denial_means_the_others_and_a_description_fails_where_nobody_fits(hel
         first, *_, last = caption.phrases
         if last.types == ("another",):
             assert first.boxes != last.boxes and {*first.boxes, *last.boxes} < {LEFT, MIDDLE, RIGHT}
-        elif last.describes:
-            assert last.denied == bool(re.search(DENIES, caption.text)), caption.text
-            seen.add((name, last.denied, frozenset(first.boxes), last.boxes, caption.holds(0)))
+        elif last.role.describes:
+            assert last.role.denied == bool(re.search(DENIES, caption.text)), caption.text
+            seen.add((name, last.role.denied, frozenset(first.boxes), last.boxes, caption.holds(0)))
     assert seen == {
         ("boys", False, frozenset([RIGHT]), (HAT,), True),
         ("boys", True, frozenset([LEFT, MIDDLE]), (), True),
@@ -97,7 +97,7 @@ def test_a_denial_means_the_others_and_a_description_fails_where_nobody_fits(hel
 def test_a_colour_is_denied_or_absent_only_where_others_are_given():
     pairs = [photo(f"pair{n}", ("[A white dog] and [a black dog]", (LEFT,), (RIGHT,))) for n in range(9)]
     brown, plain = photo("brown", ("[A brown dog] runs", (LEFT,))), photo("plain", ("[A dog] runs", (LEFT,)))
-    denials = [one for name, one in logic_of([*pairs, brown, plain]) if name == "pair" and one.phrases[-1].denied]
+    denials = [one for name, one in logic_of([*pairs, brown, plain]) if name == "pair" and one.phrases[-1].role.denied]
     found = {(one.words_of(one.phrases[1]), frozenset(one.phrases[0].boxes)) for one in denials}
     assert found - {("brown", frozenset([LEFT, RIGHT]))} == {
         ("white", frozenset([RIGHT])),
@@ -109,12 +109,13 @@ def test_a_colour_is_denied_or_absent_only_where_others_are_given():
 
 def test_an_exchanged_phrase_is_absent_and_the_others_keep_their_words():
     cats = [photo(f"cat{n}", ("[A man] feeds [a cat] near [a tree]", (LEFT,), (HAT,), (RIGHT,))) for n in range(9)]
-    yaks = [photo(f"yak{n}", ("[A man] feeds [a big old yak]", (LEFT,), (RIGHT,))) for n in range(9)]
-    men = [photo(f"man{n}", ("[A man] waits", (LEFT,))) for n in range(50)]
+    yaks = [photo(f"yak{n}", ("[a big old yak] by [a tree]", (LEFT,), (RIGHT,))) for n in range(9)]
+    trees = [photo(f"tree{n}", ("[A man] by [a tree]", (LEFT,), (RIGHT,))) for n in range(30)]
     found = {
         (caption.text, *((caption.words_of(one), one.boxes) for one in caption.phrases))
-        for name, caption in logic_of([*cats, *yaks, *men])
-        if name == "cat" and " feeds " in caption.text
+        for composed in Composer(0, 0, swaps=1).compose([*cats, *yaks, *trees])[:9]
+        for caption in composed.captions
+        if "yak near" in caption.text
     }
     assert found == {
         ("A man feeds a big old yak near a tree", ("A man", (LEFT,)), ("a big old yak", ()), ("a tree", (RIGHT,)))
@@ -135,8 +136,8 @@ def test_a_set_of_labels_gives_each_box_and_leaves_nothing_out():
         ("b", "a cell phone"),
         ("b", "cell phone"),
     }
-    assert {one.phrases[0].boxes for name, one in pairs if name == "a" and one.phrases[-1].denied} == {(LEFT,)}
-    assert all(speck not in one.phrases[0].peers for _, one in pairs)
+    assert {one.phrases[0].boxes for name, one in pairs if name == "a" and one.phrases[-1].role.denied} == {(LEFT,)}
+    assert all(speck not in one.phrases[0].role.peers for _, one in pairs)
 
 
 def test_composing_is_repeatable_bounded_and_varied():
@@ -167,7 +168,7 @@ def test_no_question_is_asked_that_a_crowd_makes_false():
     assert any(phrase.types == ("order",) for phrase in counted.phrases)
     for photo in crowded:
         about_people = [one for one, text in zip(photo.phrases, photo.phrase_texts, strict=True) if "dog" not in text]
-        assert all(one.types == ("alone",) and one.any_one for one in about_people)
+        assert all(one.types == ("alone",) and one.role.any_one for one in about_people)
 
 
 def test_a_phrase_is_absent_only_where_nothing_that_it_could_name_is_said():

@@ -44,8 +44,8 @@ def answers(tmp_path):
         path.parent.mkdir()
         Image.new("RGB", size).save(path, **options)
     sentence = [phrase("two dogs", (1, 9), [ONE, TWO]), phrase("a yeti", (16, 22), [ONE], present=0.2)]
-    ball, dogs = phrase("A red: ball", (0, 11), [TWO], is_class=True), phrase("dogs", (0, 4), [ONE], is_class=True)
-    questions = [Question.of("[two dogs] and [a yeti]", sentence, 0.5), Question.of(["dogs"], [dogs], 0.5)]
+    ball, dogs = phrase("A red: ball", (0, 11), [TWO], is_class=True), phrase("dog", (0, 3), [ONE], is_class=True)
+    questions = [Question.of("[two dogs] and [a yeti]", sentence, 0.5), Question.of(["dog"], [dogs], 0.5)]
     photos = [
         Labelled(first, "a/photo.jpg", (200, 100), questions),
         Labelled(second, "b/photo.jpg", (120, 100), [Question.of(["A red: ball"], [ball], 0.5)]),
@@ -59,7 +59,7 @@ def answers(tmp_path):
 
 def test_pycocotools_reads_and_draws_each_instance_once(answers, tmp_path):
     coco = COCO(tmp_path / "coco.json")
-    assert [category["name"] for category in coco.cats.values()] == ["dogs", "yeti", "A red: ball"]
+    assert [category["name"] for category in coco.cats.values()] == ["dog", "yeti", "A red: ball"]
     assert [(image["file_name"], image["width"], image["height"]) for image in coco.imgs.values()] == [
         ("a/photo.jpg", 200, 100),
         ("b/photo.jpg", 120, 100),
@@ -74,9 +74,7 @@ def test_supervision_reads_the_yolo_folder(answers, tmp_path):
     dataset = supervision.DetectionDataset.from_yolo(
         *(str(tmp_path / "yolo" / name) for name in ("images", "labels", "data.yaml"))
     )
-    assert (
-        dataset.classes == (tmp_path / "yolo/classes.txt").read_text().splitlines() == ["dogs", "yeti", "A red: ball"]
-    )
+    assert dataset.classes == (tmp_path / "yolo/classes.txt").read_text().splitlines() == ["dog", "yeti", "A red: ball"]
     ball, dogs = sorted((found for _, _, found in dataset), key=len)
     np.testing.assert_allclose(np.vstack([dogs.xyxy, ball.xyxy]), [ONE, TWO, TWO], atol=0.01)
     assert [*dogs.class_id, *ball.class_id] == [0, 0, 2]
@@ -86,12 +84,12 @@ def test_our_own_readers_read_every_form(answers, tmp_path):
     yolo = Yolo(tmp_path / "yolo")
     for photos in (Coco(tmp_path / "coco.json").labelled("train"), yolo.labelled("train") + yolo.labelled("val")):
         things = sorted((thing.label, *np.round(thing.box)) for photo in photos for thing in photo.annotations)
-        assert len(photos) == 2 and things == [("A red: ball", *TWO), ("dogs", *ONE), ("dogs", *TWO)]
+        assert len(photos) == 2 and things == [("A red: ball", *TWO), ("dog", *ONE), ("dog", *TWO)]
     (tmp_path / "out").mkdir()
     (tmp_path / "out/val.jsonl").write_text("".join(jsonl_text(answers, tmp_path / "out", mark_absent=True)))
     reader = JsonLines(tmp_path / "out")
     first, second = reader.read("val")
-    assert first.phrase_texts == ["two dogs", "a yeti", "dogs"] and (reader.images / second.file).samefile(
+    assert first.phrase_texts == ["two dogs", "a yeti", "dog"] and (reader.images / second.file).samefile(
         answers[1].path
     )
     assert [(one.boxes, one.absent) for one in first.phrases] == [((ONE, TWO), False), ((), True), ((ONE,), False)]

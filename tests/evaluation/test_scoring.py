@@ -119,7 +119,7 @@ def test_the_error_analysis():
     ],
 )
 def test_each_gold_box_matches_one_instance(found, any_one, f1):
-    assert instance_f1(found, Phrase((0, 1), (LEFT, RIGHT), any_one=any_one)) == pytest.approx(f1)
+    assert instance_f1(found, Phrase((0, 1), (LEFT, RIGHT)).with_role(any_one=any_one)) == pytest.approx(f1)
 
 
 def test_presence_counts_a_tie_as_half_and_weighs_both_kinds_alike():

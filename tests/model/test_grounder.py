@@ -34,11 +34,11 @@ HIT, NOWHERE = ((0, 0, 50, 50),), ((98, 98, 99, 99),)
 
 
 def decoding(decoder="viterbi", voting=True, voting_iou=0.5, absent_below=0):
-    return Decoding(decoder, voting, voting_iou, absent_below)
+    return Decoding(decoder, voting, voting_iou, absent_below, null_label=False)
 
 
 def decode(batch, scores, decoder, voting):
-    return answer(lambda _: scores, batch, decoding(decoder, voting))
+    return answer(batch, scores, decoding(decoder, voting))
 
 
 @pytest.fixture(scope="module")
@@ -209,7 +209,7 @@ def test_a_looser_neighbour_moves_the_box_and_keeps_its_own_rank(example, voting
     boxes = torch.tensor([[[0, 0, 0.4, 0.4], [0.6, 0.6, 1, 1], [0, 0, 1, 0.4]]])
     batch = batch._replace(candidates=batch.candidates._replace(boxes=boxes))
     scores = Scores(torch.tensor([[0.45, 0.4, 0.15]]).log())
-    (ranking,) = answer(lambda _: scores, batch, decoding(voting_iou=voting_iou))
+    (ranking,) = answer(batch, scores, decoding(voting_iou=voting_iou))
     assert ranking.probabilities == pytest.approx([0.45, 0.4, 0.15])
     assert ranking.boxes == [pytest.approx(box) for box in ([0, 0, right, 0.4], [0.6, 0.6, 1, 1], [0, 0, 1, 0.4])]
 
@@ -330,9 +330,7 @@ def test_present_and_absent_phrases_weigh_alike():
 def test_a_pin_gives_the_exact_conditional(example):
     batch = collate([example("a man with a dog", [("a man", HIT), ("a dog", HIT)], regions=2)])
     scores = Scores(torch.tensor([[0.0, -50], [0, 0]]), torch.tensor([[[0.9, 0.1], [0.2, 0.6]]]).log())
-    free, pinned = (
-        answer(lambda _: scores, batch, decoding(voting=False), pins)[1] for pins in (None, torch.tensor([1, FREE]))
-    )
+    free, pinned = (answer(batch, scores, decoding(voting=False), pins)[1] for pins in (None, torch.tensor([1, FREE])))
     assert free.probabilities == pytest.approx([0.9, 0.1]) and pinned.probabilities == pytest.approx([0.75, 0.25])
     assert pinned.boxes[0] == free.boxes[1]
 

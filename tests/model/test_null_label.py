@@ -10,7 +10,7 @@ from grounding.model.chains import as_trees
 from grounding.model.decoding import answer
 from grounding.model.extensions.counting import counts_beyond, pick_loss
 from grounding.model.extensions.negation import Roles
-from grounding.model.extensions.null_label import given, holds, less_the_gone, null_label_loss, with_null_label
+from grounding.model.extensions.null_label import given, holds, null_label_loss, with_null_label, without_the_null
 from grounding.model.pins import ABSENT, FREE
 from grounding.model.ranking import Decoding
 from grounding.structures.batch import Batch, Candidates, Gold, Scores, Text
@@ -37,18 +37,12 @@ def batch_of(*lengths, labels=3):
     )
 
 
-class Fixed:
-    def __init__(self, scores, presence):
-        self.scores, self.presence = scores, lambda _: torch.tensor(presence)
-
-    def __call__(self, _):
-        return self.scores
-
-
 def answered(scores, presence, pins=None, absent_below=0.3, parts=None):
     batch = batch_of(len(presence), labels=scores.emissions.shape[1])
     batch = batch if parts is None else batch._replace(parts=parts)
-    return answer(Fixed(scores, presence), batch, Decoding("viterbi", False, 0.5, absent_below), pins)
+    return answer(
+        batch, scores._replace(presence=torch.tensor(presence)), Decoding("viterbi", False, 0.5, absent_below), pins
+    )
 
 
 def with_roles(scores, **given):
@@ -103,14 +97,16 @@ def test_which_are_null_and_where_the_rest_are_make_up_the_whole_chain(seed):
     }
     total = sum(fitting.values())
     assert 4 * null_label_loss(batch, whole, gone).item() == pytest.approx(-math.log(total), abs=1e-4)
-    rest = paths(batch.select((~gone).nonzero()[:, 0]), less_the_gone(batch, given(batch, scores, whole, gone), gone))
+    rest = paths(
+        batch.select((~gone).nonzero()[:, 0]), without_the_null(batch, given(batch, scores, whole, gone), gone)
+    )
     assert list(rest.values()) == pytest.approx([chance / total for chance in fitting.values()], abs=1e-5)
 
 
 def test_leaving_phrases_out_keeps_each_captions_edges_apart():
     batch, transitions = batch_of(2, 3, 1, 2), torch.arange(4.0)[:, None, None].expand(-1, 3, 3) + 1
     gone = torch.tensor([0, 1, 0, 1, 0, 0, 0, 0], dtype=torch.bool)
-    left = less_the_gone(batch, Scores(torch.zeros(8, 3), transitions), gone)
+    left = without_the_null(batch, Scores(torch.zeros(8, 3), transitions), gone)
     assert left.transitions[:, 0, 0].tolist() == [0, 4] and left.emissions[:, 0].tolist() == [1, 2, 0, 0, 0, 0]
 
 
@@ -191,7 +187,7 @@ def test_counts_leave_out_duplicates_and_weigh_the_doubtful():
 def test_a_pick_is_taught_only_where_one_thing_is_meant_among_known_peers(count, direction, is_true):
     # The answer is the rightmost of three. The second phrase names several, and the third has no known peers.
     overlaps, peers = torch.tensor([[0.0, 1, 0]] * 3), torch.tensor([[1.0] * 3, [1.0] * 3, [0.0] * 3])
-    gold = Gold(overlaps, None, None, None, torch.tensor([False, True, False]), peers)
+    gold = Gold(overlaps, None, None, None, torch.tensor([False, True, False]), peers, None)
     picks = torch.zeros(3, 4, 6)
     picks[0, count, direction] = 1
     loss = pick_loss(picks, batch_of(1, 1, 1).candidates, gold)

@@ -6,9 +6,7 @@ import pytest
 
 from grounding import Predictor
 from grounding.runs.checkpoint import load_checkpoint
-from grounding.text.expressions import parted
-from grounding.text.reading import read_typed
-from tests.support import command, read_json
+from tests.support import command, passage_of, read_json
 
 
 @pytest.mark.parametrize(
@@ -27,12 +25,15 @@ from tests.support import command, read_json
         ("[traffic light pole]", ["traffic light pole"], [0]),
         ("[middle guy]", ["middle guy"], [0]),
         ("a [red] hat", ["red"], [0]),
+        ("[the head of the horse]", ["the horse", "the head of the horse"], [1]),
+        ("[the side of a road]", ["the side of a road"], [0]),
+        ("[the man nearest the laptop]", ["the man", "the laptop"], [0]),
+        ("[the person to the left of the child]", ["the person", "the child"], [0]),
     ],
 )
 def test_the_parts_of_a_marked_caption(find_phrases, typed, phrases, given):
-    (chain,) = read_typed(typed, None)
-    ((caption, rows),) = parted([chain.caption], find_phrases)
-    assert (list(map(caption.words_of, caption.phrases)), rows) == (phrases, given)
+    caption, rows, _ = passage_of(typed, find_phrases)
+    assert (list(map(caption.words_of, caption.phrases)), list(rows)) == (phrases, given)
 
 
 @pytest.fixture(scope="module")

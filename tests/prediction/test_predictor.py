@@ -189,7 +189,7 @@ def test_a_photo_is_encoded_once_until_it_changes_and_every_cache_is_bounded(run
     assert predictor.predict(path, "[shape 39]") != before[-1] and len(calls) == 2
     for number in range(40):
         predictor.predict(Image.new("RGB", (20 + number, 20)), "[shape]")
-    owners = (predictor, predictor._model.photos, predictor._answers)
+    owners = (predictor, predictor._model.photos, predictor._pipeline)
     assert max(len(value) for one in owners for value in vars(one).values() if isinstance(value, Mapping)) == 16
 
 

@@ -79,7 +79,9 @@ def test_it_trains_evaluates_resumes_and_predicts_but_only_with_trust(tiny, run,
 
 def test_a_parts_own_settings_arrive_and_a_misspelt_one_fails_at_once(tiny, tmp_path):
     command("train", *tiny, *SWAPS["network"], f"output_dir={tmp_path}/run")
-    assert torch.load(tmp_path / "run/checkpoints/best.ckpt")["state_dict"]["model.words.weight"].shape[0] == 8
+    assert (
+        torch.load(tmp_path / "run/checkpoints/best.ckpt")["state_dict"]["model.members.0.words.weight"].shape[0] == 8
+    )
     for overrides, message in (
         ([SWAPS["loss"][0], "+loss.wieght=1"], "loss.wieght is unknown"),
         ([*SWAPS["network"], "encoder.finetune=true"], "takes `bert`"),

@@ -82,7 +82,7 @@ def test_no_key_of_stored_settings_calls_imports_or_chooses_a_path(run, tmp_path
                 parts.check_parts(settings)
                 for build in (parts.build_reader, parts.build_regions, parts.build_targets, parts.build_loss):
                     build(settings)
-                parts.build_network(settings, InputSizes(4, 4, 0, 0), False)
+                parts.build_model(settings, InputSizes(4, 4, 0, 0), False)
                 built += 1
             assert not trap.exists() and "this" not in sys.modules, (key, value)
     assert built > 100, "most of them are harmless text, and must get this far"
@@ -156,8 +156,8 @@ def test_a_typed_key_is_used_or_refused(overrides, message):
 
 
 def test_init_is_read_once_and_its_network_built_once(tiny, run, tmp_path, monkeypatch):
-    read, built, load, build = [], [], torch.load, checkpoint.build_network
+    read, built, load, build = [], [], torch.load, checkpoint.build_model
     monkeypatch.setattr(torch, "load", lambda path, **options: read.append(os.fspath(path)) or load(path, **options))
-    monkeypatch.setattr(checkpoint, "build_network", lambda *arguments: built.append(1) or build(*arguments))
+    monkeypatch.setattr(checkpoint, "build_model", lambda *arguments: built.append(1) or build(*arguments))
     command("train", *tiny, f"init={run}/checkpoints/best.ckpt", "test=false", f"output_dir={tmp_path}")
     assert read.count(f"{run}/checkpoints/best.ckpt") == len(built) == 1

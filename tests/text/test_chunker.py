@@ -7,7 +7,7 @@ from grounding.text.chunker import BEGIN, INSIDE, OUTSIDE, Chunker, Words, encod
 from grounding.text.chunker_file import ChunkerFile
 from grounding.text.encoder import TextEncoder
 from grounding.text.finder import PhraseFinder
-from tests.support import SMALL_BERT, command
+from tests.support import SMALL_BERT, command, things_in
 
 
 def feature_counts(features, tags):
@@ -69,4 +69,4 @@ def test_the_linker_learns_from_boxes_and_is_used_in_place_of_the_shipped_one(tm
     scores = dict(line.rsplit(" ", 1) for line in command("train_chunker", tmp_path / "c", *options).splitlines()[1:])
     assert float(scores["captions: coreference recall"]) > 50 and float(scores["paragraphs: others dropped"]) > 50
     find, text = PhraseFinder(tmp_path / "c"), "The image shows a red circle."
-    assert find.things(text, [(0, 9), (16, 28)]) == [(16, 28)] and list(find.encoders) == [SMALL_BERT]
+    assert things_in(text, find) == ["a red circle"] and list(find.encoders) == [SMALL_BERT]

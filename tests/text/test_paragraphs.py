@@ -5,26 +5,20 @@ import warnings
 
 import pytest
 
-from grounding import GroundingError, draw
+from grounding import GroundingError, Predictor, draw
 from grounding.data.dependencies import as_tree
 from grounding.data.readers.flickr30k import parse_sentence
 from grounding.prediction.picture import colours_of
-from grounding.text.reading import read_typed
-from grounding.text.sentences import sentences_of
-from tests.support import command, read_json
+from tests.support import command, passage_of, read_json
 
 
 @pytest.fixture(scope="module")
 def read(find_phrases):
-    def linked(text):
-        (chain,) = read_typed(text, find_phrases)
-        return find_phrases.linked(chain.caption, tree=True)
-
-    return linked
+    return lambda text: passage_of(text, find_phrases).caption
 
 
 def texts(caption):
-    return list(map(caption.words_of, caption.phrases))
+    return [" ".join(caption.words_of(one).split()) for one in caption.phrases]
 
 
 @pytest.mark.parametrize(
@@ -33,9 +27,12 @@ def texts(caption):
         ("The image shows a woman on the phone. There is a man behind her.", ["a woman", "the phone", "a man", "her"]),
         ("A cat sleeps on a sofa. The overall vibe is cosy, suggesting a slow Sunday morning.", ["A cat", "a sofa"]),
         ("A man in a black shirt. A man in a white shirt.", ["A man", "a black shirt", "A man", "a white shirt"]),
-        ("Woman talking on a\nphone next to\r\na man", ["Woman", "a\nphone", "a man"]),
+        ("Woman talking on a\nphone next to\r\na man", ["Woman", "a phone", "a man"]),
         ("A bride and a groom under an umbrella 💍❤️ #wedding #love", ["A bride", "a groom", "an umbrella"]),
-        ("<p>A <b>dog</b> chases **a ball**.</p>", ["A <b>dog", "a ball"]),
+        ("<p>A <b>dog</b> chases **a ball**.</p>", ["A dog", "a ball"]),
+        ("A man sells a painting. The painting is old.", ["A man", "a painting", "The painting"]),
+        ("The man on the left looks at a phone.", ["The man", "a phone"]),
+        ("the man to the right of the catcher", ["the man", "the catcher"]),
         ("the woman's frisbee", ["the woman", "the woman's frisbee"]),
     ],
 )
@@ -56,33 +53,28 @@ def test_only_things_become_phrases(read, text, things):
 )
 def test_a_pronoun_is_looked_for_by_its_noun(read, text, pronoun, noun):
     caption = read(text)
-    assert caption.phrases[texts(caption).index(pronoun)].words == noun
+    assert caption.phrases[texts(caption).index(pronoun)].mention.words == noun
 
 
 def test_a_second_mention_is_the_first_and_another_man_is_not(read):
-    player, boy, boy_again, player_again = read("A player kneels beside a boy, and the boy watches the player.").phrases
-    assert boy_again.coreference[0] > 0 > boy_again.coreference[1] and player_again.coreference[2] > 0
-    assert read("A man is skiing. On the left, another man stands.").phrases[1].rival == 0
-    assert boy.coreference[0] < 0 and not player.coreference
+    caption = read("A player kneels beside a boy, and the boy watches the player.")
+    assert [one.mention.antecedent for one in caption.phrases] == [None, None, 1, 0]
+    assert read("A man is skiing. On the left, another man stands.").phrases[1].mention.rivals == (0,)
 
 
 def test_clothes_hang_from_their_wearer(read):
     line = "[/EN#1/people A man] in [/EN#2/clothing a hat] and [/EN#3/clothing pants] waves to [/EN#4/people a girl] ."
     annotated = as_tree(parse_sentence(line, 0, {}, ""))
     for caption in (annotated, read(annotated.text)):
-        assert [phrase.parent for phrase in caption.phrases] == [-1, 0, 0, 0]
+        assert [phrase.mention.parent for phrase in caption.phrases] == [-1, 0, 0, 0]
 
 
 def test_what_the_text_says_is_not_there_stands_apart(read):
     caption = read("A man skis. There are no dogs or children in the picture.")
-    assert [(one.said_absent, one.parent) for one in caption.phrases[1:]] == [(True, -1)] * (len(caption.phrases) - 1)
-    assert "dogs" in texts(caption)[1] and not read("A man with no shirt on runs.").phrases[1].said_absent
-
-
-def test_no_sentence_ends_inside_a_phrase_or_outgrows_the_encoder():
-    text = "A sign says Stop. Go on. Dr. Lee waits."
-    assert [text[slice(*span)] for span in sentences_of(text, [(12, 20)])] == [text[:24], "Dr. Lee waits."]
-    assert len(sentences_of("word " * 250)) == 3
+    assert [(one.mention.said_absent, one.mention.parent) for one in caption.phrases[1:]] == [(True, -1)] * (
+        len(caption.phrases) - 1
+    )
+    assert "dogs" in texts(caption)[1] and not read("A man with no shirt on runs.").phrases[1].mention.said_absent
 
 
 PARAGRAPH = "A red circle lies above a blue square. It is large. The square is small, and the circle touches it."
@@ -119,3 +111,17 @@ def test_a_thousand_words_are_answered_and_far_more_are_refused(small, scene):
 )
 def test_a_bracket_is_answered_wherever_it_stands(small, scene, text):
     assert len(small.predict(scene, text)) == text.count("[")
+
+
+def test_the_papers_model_answers_with_viterbi_alone(tiny, scene, tmp_path, monkeypatch):
+    command("train", *tiny, "model=paper_small", "trainer.max_steps=1", "test=false", f"output_dir={tmp_path}")
+    for name in ("grounding.text.passages.WhoIsWho", "grounding.model.decoding.decode_entities"):
+        monkeypatch.setattr(name, None)
+    phrases = Predictor(tmp_path / "checkpoints/best.ckpt", device="cpu").predict(scene, PARAGRAPH)
+    assert [one.entity for one in phrases] == list(range(len(phrases))) and len(phrases) > 4
+
+
+@pytest.mark.parametrize("caption", ['the sign that says "COX"', "the player with number 77"])
+def test_writing_that_cannot_be_read_is_named(small, scene, caption):
+    with pytest.warns(UserWarning, match="cannot read.*(COX|77)"):
+        small.predict(scene, caption)

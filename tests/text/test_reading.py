@@ -6,13 +6,16 @@ import pytest
 
 from grounding import GroundingError
 from grounding.text.reading import read_typed
+from tests.support import things_in
 
 
 @pytest.fixture(scope="module")
 def read(find_phrases):
     def phrases_by_chain(typed):
-        chains = read_typed(typed, find_phrases)
-        return [[typed[chain.offset :][slice(*one.span)] for one in chain.caption.phrases] for chain in chains]
+        question = read_typed(typed, find_phrases)
+        if isinstance(question, list):
+            return [[typed[slice(*label.span)]] for label in question]
+        return [things_in(typed, find_phrases)]
 
     return phrases_by_chain
 
@@ -60,6 +63,7 @@ def test_a_list_gives_a_chain_for_each_label(read, form, labels):
         ("car, 30, 50, stop", ["car", "30", "50", "stop"]),
         ("grade A egg, A pillar, B pillar", ["grade A egg", "A pillar", "B pillar"]),
         ("locate button, stop button", ["locate button", "stop button"]),
+        ("type A valve, A frame, B frame", ["type A valve", "A frame", "B frame"]),
         ("A pillar, B pillar", ["A pillar", "B pillar"]),
         ("salt and pepper shaker, cup", ["salt and pepper shaker", "cup"]),
         ("red running shoes, a wooden walking stick", ["red running shoes", "a wooden walking stick"]),
@@ -129,6 +133,11 @@ def test_a_sentence_or_a_request_is_one_chain_of_its_things(read, typed, phrases
 @pytest.mark.parametrize("name", ["top hat", "older man", "old man", "first aid kit", "left hand"])
 def test_a_name_is_a_class_alone_as_in_a_list(find_phrases, name):
     assert read_typed(name, find_phrases) == read_typed([name], None)
+
+
+@pytest.mark.parametrize("typed", ["longest stick", "heaviest box", "second dog", "tallest child", "left dog"])
+def test_a_lone_phrase_that_picks_one_out_is_no_class(find_phrases, typed):
+    assert not isinstance(read_typed(typed, find_phrases), list)
 
 
 def test_other_scripts_and_unparted_labels_get_a_warning(read):

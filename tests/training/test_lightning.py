@@ -10,6 +10,7 @@ from pytorch_lightning import Callback, Trainer
 import grounding
 from grounding import GroundingError, Predictor
 from grounding.model import PaperLoss
+from grounding.model.model import Model
 from grounding.runs.checkpoint import load_checkpoint
 from grounding.runs.folder import RunFolder
 from grounding.training import GroundingDataModule, GroundingModule, compose_settings
@@ -107,7 +108,7 @@ def test_a_model_file_is_honoured_unless_an_experiment_is_named(tiny, tmp_path):
         (["model.labels=soft"], "SoftTargets", False),
     ):
         module, _ = ready(*mine, *more)
-        assert (type(module.targets).__name__, module.model.transitions is not None) == (rule, chain)
+        assert (type(module.targets).__name__, module.model.members[0].transitions is not None) == (rule, chain)
 
 
 def test_the_rates_warm_up_and_fall_and_each_epoch_has_its_own_order(tiny, tmp_path):
@@ -148,16 +149,19 @@ def test_the_optimiser_and_the_loss_get_their_settings(tiny):
     module.trainer = Trainer(**QUIET)
     rest, encoder = module.configure_optimizers().param_groups
     assert (rest["weight_decay"], rest["betas"]) == (0.3, (0.5, 0.6))
-    assert set(encoder["params"]) == set(module.model.bert.parameters())
+    assert set(encoder["params"]) == set(module.model.members[0].bert.parameters())
     assert (module.loss.regression_weight, module.loss.regression_beta, module.loss.voting_weight) == (7, 0.4, 2)
-    assert {layer.p for layer in module.model.regions.modules() if isinstance(layer, torch.nn.Dropout)} == {0.35}
-    assert module.model.regions.project[0].mean.any(), "it has measured its inputs"
+    assert {layer.p for layer in module.model.members[0].regions.modules() if isinstance(layer, torch.nn.Dropout)} == {
+        0.35
+    }
+    assert module.model.members[0].regions.project[0].mean.any(), "it has measured its inputs"
 
 
 @pytest.mark.parametrize(("protocol", "gold"), [("merged", [0.1, 0.1, 0.9, 0.9]), ("any", [0.1, 0.1, 0.3, 0.3])])
 def test_the_protocol_decides_what_training_aims_at(cache, scenes, tmp_path, protocol, gold):
     root = shutil.copytree(scenes, tmp_path / "data")
     write_entities(root, "[/EN#1/other two things]", [([1], (10, 10, 30, 30)), ([1], (75, 75, 90, 90))], "train-0")
+    (root / "val.txt").write_text("val-0")
     (root / "train.txt").write_text("train-0")
     _, data = ready(*own_data(cache, "flickr30k", root, "regions=shapes", "test=false", f"protocol={protocol}"))
     (item,) = data.train_dataloader()
@@ -235,7 +239,9 @@ def test_a_start_is_not_kept_as_the_best_of_a_model_that_has_new_parts(run, tiny
         ["loss._target_=tests.training.test_lightning.Harmful", "optimizer.lr=0.1"],
     )
     command("train", *tiny, *harm, f"init={best}", "model.reasons=true", "compose.logic=5", f"output_dir={tmp_path}")
-    assert load_checkpoint(tmp_path / "checkpoints/best.ckpt", trust=True).weights["roles.denies.weight"].any()
+    assert (
+        load_checkpoint(tmp_path / "checkpoints/best.ckpt", trust=True).weights["members.0.roles.denies.weight"].any()
+    )
 
 
 class Harmful(PaperLoss):
@@ -246,7 +252,7 @@ class Harmful(PaperLoss):
 def test_with_no_absent_phrase_presence_can_still_rise(tiny):
     module, data = ready(*tiny)
     logit, module.sees_absence = torch.tensor([-2.0, 3.0], requires_grad=True), False
-    module.model.presence = lambda batch: logit.repeat(len(batch.captions) // 2)
+    module.model.members[0].presence = lambda batch: logit.repeat(len(batch.captions) // 2)
     module.losses(next(iter(data.train_dataloader())))["total"].backward()
     assert logit.grad[0] < 0 == logit.grad[1]
 
@@ -261,7 +267,7 @@ def test_absent_phrases_teach_presence(tiny, tmp_path, monkeypatch):
     terms = module.losses(absent)
     terms["total"].backward()
     assert (
-        module.model.presence.score[0].weight.grad.any()
+        module.model.members[0].presence.score[0].weight.grad.any()
         and len(absent.trainable()[0].captions) <= (~absent.facts.absent).sum()
     )
 
@@ -297,14 +303,16 @@ def test_an_ensembles_members_differ_train_alone_and_answer_together(tiny):
     torch.testing.assert_close(
         module.model(item.batch).emissions, (first(item.batch).emissions + second(item.batch).emissions) / 2
     )
-    alone = [GroundingModule(module.card, member).losses(item)["total"] for member in (first, second)]
+    alone = [
+        GroundingModule(module.card, Model([member], None, True)).losses(item)["total"] for member in (first, second)
+    ]
     torch.testing.assert_close(module.losses(item)["total"], sum(alone) / 2)
 
 
 def test_what_is_named_beside_init_is_used_or_refused(run, tiny, tmp_path):
     init = f"init={run}/checkpoints/best.ckpt"
     assert compose_settings(init, "model.labels=hard").model.labels == "hard"
-    assert ready(*tiny, init, "model.chain=false")[0].model.transitions is None
+    assert ready(*tiny, init, "model.chain=false")[0].model.members[0].transitions is None
     assert "cannot change a model that exists" in refusal("train", init, "experiment=hl")
     assert "leave model.members" in refusal("train", init, "model.members=2", f"cache_dir={tmp_path}/cache")
     assert "cannot read google/owlvit-base-patch16" in refusal(

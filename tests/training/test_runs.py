@@ -148,10 +148,10 @@ def test_test_false_leaves_the_split_alone_and_limits_do_not_shrink_the_result(c
 
 def test_images_with_nothing_to_learn_from_do_no_harm(cache, scenes, tmp_path):
     root = shutil.copytree(scenes, tmp_path / "data")
-    write_entities(root, "[/EN#1/other a speck]", [([1], (0, 0, 2, 2))], "train-0")
-    write_entities(root, "[/EN#1/scene a room]", [([1], None)], "train-1")
     for split in ("train", "val"):
-        (root / f"{split}.txt").write_text("train-0\ntrain-1\ntrain-2")
+        write_entities(root, "[/EN#1/other a speck]", [([1], (0, 0, 2, 2))], f"{split}-0")
+        write_entities(root, "[/EN#1/scene a room]", [([1], None)], f"{split}-1")
+        (root / f"{split}.txt").write_text(f"{split}-0\n{split}-1\n{split}-2")
     options = ["regions=shapes", "data.batch_size=1", "test=false"]
     command("train", *own_data(cache, "flickr30k", root, *options), f"output_dir={tmp_path}/run")
     results = read_json(tmp_path / "run/metrics.json")["val"]

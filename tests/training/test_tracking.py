@@ -5,6 +5,7 @@ from unittest import mock
 
 import pytest
 import wandb
+import yaml
 
 from grounding import GroundingError
 from grounding.runs.folder import RunFolder
@@ -22,6 +23,27 @@ def test_a_failed_login_is_known_before_training(monkeypatch):
 def test_dryrun_is_offline(monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "dryrun")
     assert compose_settings().logger.mode == "offline"
+
+
+def test_under_an_agent_the_run_is_online_and_has_the_id_that_its_sweep_gave(monkeypatch):
+    monkeypatch.setenv("WANDB_SWEEP_ID", "sweep"), monkeypatch.setenv("WANDB_RUN_ID", "given")
+    logger = compose_settings().logger
+    assert (logger.mode, logger.id) == ("online", "given")
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    assert compose_settings().logger.mode == "offline"
+
+
+def test_hydras_optuna_sweeper_gets_each_val_score(tiny, tmp_path):
+    sweeper = [
+        "hydra/sweeper=optuna",
+        "hydra.sweeper.direction=maximize",
+        "hydra.sweeper.n_trials=2",
+        "hydra.sweeper.n_jobs=1",
+    ]
+    command("train", "-m", *tiny, *sweeper, "optimizer.lr=interval(1e-3,1e-2)", "test=false", f"output_dir={tmp_path}")
+    scores = [read_json(file)["val"]["merged"]["recall@1"]["all"] for file in tmp_path.glob("*/metrics.json")]
+    best = yaml.safe_load((tmp_path / "optimization_results.yaml").read_text())["best_value"]
+    assert len(scores) == 2 and best == max(scores)
 
 
 def test_any_id_gives_an_artifact_name_that_wandb_takes(run, monkeypatch):

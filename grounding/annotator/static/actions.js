@@ -1,10 +1,12 @@
 // What the buttons and the keys do to the project: confirming, moving among photos, and changing its photos and classes.
 import { call } from "./api.js";
-import { $, say } from "./dom.js";
+import { $, html, say } from "./dom.js";
+import * as entities from "./entities.js";
 import { record } from "./history.js";
-import { asked } from "./panels.js";
-import { awaited, classOf, shownSentence, state } from "./state.js";
-import { edit, editMarks, editor, open, outbox, refresh, trail, whileBusy } from "./workspace.js";
+import { asked, someOf } from "./panels.js";
+import { offer } from "./passage.js";
+import { awaited, classOf, isPinned, shownSentence, state } from "./state.js";
+import { choosePhrase, edit, editMarks, editor, open, outbox, refresh, trail, whileBusy } from "./workspace.js";
 
 // Nothing is confirmed sooner than this after it appears, so that a double click does not reach it unseen.
 const GLANCE_MS = 800;
@@ -19,6 +21,16 @@ export async function goOn() {
   return next;
 }
 
+// In a review of the photos that are done, the next or the previous one. False if there is none.
+async function review(after) {
+  const from = state.photo, found = await call("GET", `photos/${from.id}/beside?after=${after}`);
+  if (found && state.photo === from) {
+    state.page = found.page;
+    await Promise.all([open(found.id), refresh()]);
+  }
+  return Boolean(found);
+}
+
 export async function confirm() {
   const { photo, project } = state;
   if (!photo || photo.leaving) return;
@@ -31,14 +43,14 @@ export async function confirm() {
     return say("Look over this photo's classes too, and confirm again.");
   }
   // The boxes of a removed class are hidden, so they are kept only if they were checked before.
-  const { document } = photo, checked = [...new Set([...photo.checked ?? [], ...project.classes.map(one => one.id)])];
-  Object.assign(document, { classes: checked, boxes: document.boxes.filter(mark => checked.includes(mark.label)) });
+  const { document } = photo, isReview = state.list === "done" && photo.checked, checked = [...new Set([...photo.checked ?? [], ...project.classes.map(one => one.id)])];
+  Object.assign(document, { classes: checked, suggested: {}, boxes: document.boxes.filter(mark => checked.includes(mark.label)) });
   outbox.push(photo.id, document, [...photo.seen.captions]);
   const earlier = photo.confirmed?.sentences.filter(one => !photo.seen.captions.has(one.caption)) ?? [];
   const sentences = [...earlier, ...structuredClone(document.sentences.filter(one => photo.seen.captions.has(one.caption)))];
   Object.assign(photo, { leaving: true, edited: false, checked, confirmed: { sentences } });
   try {
-    if (!await goOn() && !state.offline && !outbox.problem) say("That was the last photo.");
+    if (!(isReview && await review(true)) && !await goOn() && !state.offline && !outbox.problem) say("That was the last photo.");
   } finally {
     photo.leaving = false;
   }
@@ -47,6 +59,7 @@ export async function confirm() {
 export async function step(by) {
   const ids = state.project.photos.map(one => one.id), place = ids.indexOf(state.photo?.id);
   if (by < 0 && trail.length) await open(trail.pop(), false);
+  else if (state.list === "done" && state.photo?.checked) await review(by > 0);
   else if (ids[place + by]) await open(ids[place + by], by > 0);
 }
 
@@ -88,7 +101,14 @@ export async function upload(files) {
 export async function importPath() {
   const answer = await asked($("importing"));
   if (!answer) return;
-  const { said } = await whileBusy("Importing…", () => call("POST", "import", { path: answer.fields.path.value }));
+  const path = answer.fields.path.value, bringIn = may_renumber => whileBusy("Importing…", () => call("POST", "import", { path, may_renumber }));
+  let { said, renumbered } = await bringIn(false);
+  if (renumbered) {
+    const agreed = await askAboutNumbers(renumbered);
+    if (!agreed) return;
+    ({ said } = await bringIn(true));
+    if (agreed.fields.none.checked) await refresh().then(() => declareAbsent(state.project.classes.map(one => one.id)));
+  }
   say(said, true);
   await refresh();
   // A set's photos come in as done, and the open photo may have got boxes.
@@ -96,6 +116,13 @@ export async function importPath() {
   await refresh();
   const shown = state.photo ?? state.project.photos[0];
   if (shown) await open(shown.id);
+}
+
+function askAboutNumbers(changes) {
+  const row = (tag, cells) => html("tr", {}, ...cells.map(cell => html(tag, {}, String(cell))));
+  $("renumbering").querySelector("form").reset();
+  $("renumbering").querySelector("table").replaceChildren(row("th", ["Class", "In the set", "Here"]), ...changes.map(one => row("td", one)));
+  return asked($("renumbering"));
 }
 
 export async function addClasses(names) {
@@ -112,9 +139,12 @@ export async function addClasses(names) {
 export async function askIfAbsent(ids) {
   const names = ids.map(id => classOf(id)?.name).join(" or ");
   $("absent").querySelector("p").textContent = `Do the photos that you have already confirmed have no ${names} in them?`;
-  if ((await asked($("absent")))?.choice !== "none") return;
+  if ((await asked($("absent")))?.choice === "none") await declareAbsent(ids);
+}
+
+async function declareAbsent(ids) {
   let undo = [];
-  await undoably(`saying that they have no ${names}`, isUndo => whileBusy("Saving…", async () => {
+  await undoably(`saying that they have no ${someOf(ids.map(id => classOf(id)?.name))}`, isUndo => whileBusy("Saving…", async () => {
     await outbox.flushed();
     ({ undo } = await call("POST", "absent", isUndo ? { undo } : { classes: ids }));
     await Promise.all([refresh(), state.photo?.checked && open(state.photo.id)]);
@@ -142,11 +172,14 @@ export async function editClass(id) {
 
 // Chooses the class or the phrase to draw. Among classes, the highlighted box gets it too.
 export function pick(label) {
+  if (state.mode === "sentence") return choosePhrase(label);
   const mark = editor.target;
-  state[state.mode === "labels" ? "label" : "phrase"] = label;
-  if (state.mode === "labels" && mark && mark.label !== label) {
-    editMarks("relabelling a box", label, () => { Object.assign(mark, { label, score: null }); });
-  }
+  state.label = label;
+  if (!mark || mark.label === label) return;
+  editMarks("relabelling a box", label, () => {
+    delete state.photo.document.suggested[mark.label];
+    Object.assign(mark, { label, score: null });
+  });
 }
 
 export function erase(mark) {
@@ -154,12 +187,26 @@ export function erase(mark) {
 }
 
 export function togglePin(phrase) {
-  const sentence = shownSentence(), others = sentence.pinned.filter(one => one !== phrase), wasPinned = sentence.pinned.includes(phrase);
-  edit(wasPinned ? "unpinning a phrase" : "pinning a phrase", () => Object.assign(sentence, { pinned: wasPinned ? others : [...others, phrase], stale: true }));
+  const sentence = shownSentence(), [what, change] = isPinned(phrase) ? ["unpinning", entities.unpin] : ["pinning", entities.pin];
+  edit(`${what} a phrase`, () => change(sentence, phrase));
+}
+
+export function part() {
+  const sentence = shownSentence();
+  edit("parting two phrases", () => entities.part(sentence, state.phrase));
+}
+
+export function toggleTool(tool) {
+  state.tool = state.tool === tool ? null : tool;
+}
+
+export function light(phrase) {
+  state.lit = phrase;
 }
 
 export function showSentence(caption) {
-  Object.assign(state, { caption, phrase: 0 });
+  Object.assign(state, { caption, phrase: 0, tool: null });
+  offer(caption);
 }
 
 export function removeSentence(caption) {

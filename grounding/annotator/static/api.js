@@ -19,6 +19,8 @@ const RETRY_MS = 1000;
 export class Outbox {
   constructor({ project, onChange, onStale, onRefused }) {
     Object.assign(this, { onChange, onStale, onRefused, queue: [], revisions: new Map(), problem: null, sending: null });
+    // Why a change was refused for good. It stands until a later change has been saved.
+    this.lost = null;
     shown = project;
     this.writer = crypto.randomUUID();
     this.prefix = `outbox-${project}-`;
@@ -78,7 +80,7 @@ export class Outbox {
       try {
         this.seen(photo, (await call("PUT", `photos/${photo}`, body)).revision, body.writer);
         this.queue.shift();
-        this.problem = null;
+        this.problem = this.lost = null;
       } catch (error) {
         await this.recoverFrom(error, photo);
       }
@@ -90,11 +92,13 @@ export class Outbox {
   async recoverFrom(error, photo) {
     this.problem = error.message;
     this.onChange();
-    if (error.status !== 409 && error.status !== 400) return new Promise(resolve => setTimeout(resolve, RETRY_MS));
-    if (error.status === 409 && await this.onStale(error.message)) {
+    if (![400, 409, 410].includes(error.status)) return new Promise(resolve => setTimeout(resolve, RETRY_MS));
+    if (error.status !== 400 && await this.onStale(error.message)) {
+      if (error.status === 410) await call("POST", `photos/${photo}/restore`).catch(() => {});
       await call("POST", `photos/${photo}/open`).then(opened => this.seen(photo, opened.revision, this.sending.writer), () => {});
     } else {
       this.queue = this.queue.filter(change => change.photo !== photo);
+      if (error.status !== 409) this.lost = `Your last change was not saved. ${error.message}`;
       this.onRefused(photo, error);
     }
     this.problem = null;

@@ -2,6 +2,7 @@
 //
 // Every key and every drag acts on the one highlighted box, the `target`. That is the smallest box under the pointer.
 // It changes only when the pointer moves or clicks, so a box stays the target while the arrows nudge it.
+// A box that was clicked keeps its handles, so that one which lies inside a neighbour can be reached.
 import { svg } from "./dom.js";
 
 const CLICK_PX = 4, HANDLE_PX = 9, MARGIN_PX = 14, LETTER_PX = 7, LINE_PX = 13, FLASH_MS = 1500;
@@ -17,12 +18,14 @@ export function overlap(a, b) {
   return side(0) * side(1) / (area(a) + area(b) - side(0) * side(1));
 }
 
-// `host` has marks(), ignored(), style(mark), draw(box), reshape(mark, box), clicked(mark) and idle().
+// `host` has marks(), ignored(), style(mark), draw(box), reshape(mark, box), clicked(mark), aimed(mark) and idle().
 // A mark is { label, box, score }.
 export class Editor {
   constructor(canvas, host) {
     Object.assign(this, { canvas, host, size: [1, 1], scale: 1, origin: [0, 0] });
-    Object.assign(this, { target: null, stack: [], restingAt: null, gesture: null, rival: null, flashing: [], panning: false });
+    Object.assign(this, { target: null, told: null, stack: [], restingAt: null, gesture: null, rival: null, flashing: [], panning: false });
+    // The box of each handle.
+    this.owners = new WeakMap();
     this.image = svg("image", { preserveAspectRatio: "none" });
     this.shapes = svg("g", {});
     canvas.append(this.image, this.shapes);
@@ -82,8 +85,10 @@ export class Editor {
 
   aim(event) {
     const at = this.onScreen(event), stack = this.under(at);
-    // A hand that trembles after a gesture, or that reaches for a handle, has not pointed elsewhere.
-    if (this.target && (event.target.dataset.grip || (this.restingAt && distance(at, this.restingAt) < CLICK_PX))) return;
+    const gripped = this.owners.get(event.target);
+    if (gripped) return gripped === this.target || this.hold(gripped, null);
+    // A hand that trembles after a gesture has not pointed elsewhere.
+    if (this.target && this.restingAt && distance(at, this.restingAt) < CLICK_PX) return;
     const isSame = stack.length === this.stack.length && stack.every(mark => this.stack.includes(mark));
     Object.assign(this, { stack, restingAt: null });
     // A larger box that a click has chosen stays the target, until the pointer meets other boxes.
@@ -158,12 +163,13 @@ export class Editor {
     for (const [name, value] of Object.entries(place([0, 0, ...this.size]))) this.image.setAttribute(name, value);
     const marks = this.host.marks(), gesture = this.gesture, names = [];
     if (!marks.includes(this.target)) this.target = null;
+    if (this.target !== this.told) this.host.aimed(this.told = this.target);
     const target = gesture?.kind === "draw" ? null : this.target;
     const boxOf = mark => gesture?.box && gesture.kind !== "draw" && gesture.mark === mark ? gesture.box : mark.box;
     const shapes = this.host.ignored().map(box => svg("rect", { ...place(box), class: "ignored" }));
     for (const mark of marks) {
-      const { colour, text } = this.host.style(mark), frame = place(boxOf(mark));
-      shapes.push(svg("rect", { ...frame, stroke: colour, class: mark === target ? "box target" : "box" }));
+      const { colour, text, isLit } = this.host.style(mark), frame = place(boxOf(mark));
+      shapes.push(svg("rect", { ...frame, stroke: colour, class: mark === target ? "box target" : isLit ? "box lit" : "box" }));
       // A name that is far wider than its box would hide the neighbours.
       if (mark !== target && frame.width < LETTER_PX / 2 * text.length) continue;
       const name = { x: frame.x + 2, y: Math.max(frame.y - 4, LINE_PX) }, right = name.x + LETTER_PX * text.length;
@@ -171,7 +177,11 @@ export class Editor {
       names.push({ ...name, right });
       shapes.push(svg("text", { ...name, fill: colour }, text));
     }
-    if (target) shapes.push(...this.handles(place(boxOf(target))));
+    for (const mark of new Set([target, !gesture && this.clicked].filter(one => marks.includes(one)))) {
+      const handles = this.handles(place(boxOf(mark)));
+      for (const handle of handles) this.owners.set(handle, mark);
+      shapes.push(...handles);
+    }
     const outlines = [gesture?.kind === "draw" && gesture.box, this.rival].filter(Boolean);
     shapes.push(...outlines.map(box => svg("rect", { ...place(box), class: "outline" })));
     shapes.push(...this.flashing.map(box => svg("rect", { ...place(box), class: "changed" })));

@@ -4,7 +4,8 @@ import { call } from "./api.js";
 import { $, say } from "./dom.js";
 import { travel } from "./history.js";
 import * as panels from "./panels.js";
-import { layer, state } from "./state.js";
+import { isCorrection } from "./passage.js";
+import { firstMentions, state } from "./state.js";
 import { ask, attempt, editor, open, outbox, refresh, update, whileBusy } from "./workspace.js";
 
 const POLL_MS = 700, SLOW_DOUBLE_CLICK_MS = 2500;
@@ -25,7 +26,18 @@ onSubmit($("new-class"), field => {
   field.value = "";
   return actions.addClasses(names);
 });
-onSubmit($("ask"), field => ask(field.value.trim()));
+onSubmit($("ask"), field => ask(field.value.trim(), isCorrection()));
+const captionField = $("ask").elements.caption;
+captionField.oninput = update;
+captionField.onkeydown = event => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  $("ask").requestSubmit();
+};
+$("keep").onclick = attempt(() => ask(captionField.value.trim(), false));
+$("join").onclick = () => act.toggleTool("joining");
+$("another").onclick = () => act.toggleTool("adding");
+$("part").onclick = act.part;
 
 $("why").onclick = attempt(() => { state.explaining = !state.explaining; });
 $("confirm").onclick = act.confirm;
@@ -45,9 +57,13 @@ $("remove").onclick = () => {
 for (const button of document.querySelectorAll("[data-export]")) {
   button.onclick = attempt(() => whileBusy("Exporting…", async () => {
     await outbox.flushed();
-    say((await call("POST", `export/${button.dataset.export}`)).said);
+    const { written, leftOut } = await call("POST", `export/${button.dataset.export}`);
+    say(`Written to ${written}. ${leftOut}`.trim(), Boolean(leftOut));
   }));
 }
+$("export").ontoggle = attempt(async () => {
+  if ($("export").open) $("left-out").textContent = await outbox.flushed().then(() => call("GET", "left-out"));
+});
 for (const tab of $("lists").children) tab.onclick = () => { Object.assign(state, { list: tab.dataset.list, page: 0 }); refresh(); };
 for (const tab of $("modes").children) tab.onclick = () => { state.mode = tab.dataset.mode; update(); };
 $("earlier").onclick = () => { state.page -= 1; refresh(); };
@@ -58,7 +74,7 @@ addEventListener("beforeunload", event => { if (outbox.problem) event.preventDef
 addEventListener("click", event => {
   if (!event.target.closest("#export")) $("export").open = false;
   // After a click with the mouse, Enter and Space belong to the editor and not to that button.
-  if (event.detail) event.target.closest("button")?.blur();
+  if (event.detail) event.target.closest("button, mark")?.blur();
 });
 
 function keyAction({ key, ctrlKey, metaKey, shiftKey, repeat }) {
@@ -67,19 +83,19 @@ function keyAction({ key, ctrlKey, metaKey, shiftKey, repeat }) {
   const arrow = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[key];
   if (arrow) return () => mark && editor.host.reshape(mark, editor.shifted(mark.box, arrow.map(x => x * (shiftKey ? 10 : 1))));
   if (/^[1-9]$/.test(key)) {
-    const labels = state.mode === "labels" ? state.project.classes.map(one => one.id) : [...layer()?.phrases.keys() ?? []];
+    const labels = state.mode === "labels" ? state.project.classes.map(one => one.id) : firstMentions();
     return () => key <= labels.length && actions.pick(labels[key - 1]);
   }
   const erase = () => mark && !repeat && actions.erase(mark);
   return {
-    delete: erase, backspace: erase, escape: () => editor.cancel(), enter: () => repeat || actions.confirm(), f: () => editor.fit(),
+    delete: erase, backspace: erase, escape: () => { state.tool = null; editor.cancel(); }, enter: () => repeat || actions.confirm(), f: () => editor.fit(),
     " ": () => { editor.panning = true; }, a: () => actions.step(-1), d: () => actions.step(1),
   }[letter];
 }
 
 addEventListener("keydown", event => {
-  const isControl = event.target.closest("button, summary, a") && ["Enter", " "].includes(event.key);
-  const action = !event.target.closest("input") && !document.querySelector("dialog[open]") && !isControl && !event.altKey && keyAction(event);
+  const isControl = event.target.closest("button, summary, a, mark") && ["Enter", " "].includes(event.key);
+  const action = !event.target.closest("input, textarea") && !document.querySelector("dialog[open]") && !isControl && !event.altKey && keyAction(event);
   if (!action) return;
   event.preventDefault();
   // In the middle of a drag, only Escape has a clear meaning.

@@ -1,15 +1,16 @@
 // What stands around the photo. It draws the state, and `act` has what its buttons do.
 import { $, fill, html, percent, svg } from "./dom.js";
 import { history } from "./history.js";
-import { awaited, classOf, explanationKey, shownSentence, state } from "./state.js";
+import { awaited, classOf, isOutdated, state } from "./state.js";
 
 // Below this AP, correcting the model's boxes took as many gestures as drawing them. See docs/results.md.
 const SAVES_WORK = 0.3;
-const COLOURS = ["#ffb000", "#56c8ff", "#5fe08a", "#ff8fc7", "#f5f04a", "#c0a0ff", "#ff6b4a", "#3fe0d0", "#e6cfa8", "#8fa8ff", "#b6f05a", "#ffffff"];
-export const colourOf = number => COLOURS[number % COLOURS.length];
+const COLOURS = ["#ffb000", "#56c8ff", "#5fe08a", "#ff8fc7", "#f5f04a", "#c0a0ff", "#ff6b4a", "#3fe0d0", "#e6cfa8", "#8fa8ff", "#b6f05a"];
+// Past the chosen ones, steps of the golden angle keep the hues apart.
+export const colourOf = number => COLOURS[number] ?? `hsl(${Math.round(number * 137.508) % 360} ${[60, 100][number % 2]}% ${[62, 80, 71][number % 3]}%)`;
 export const addressOf = (photo, size) => `api/photos/${photo.id}/${photo.digest}/${size}`;
 
-let act;
+export let act;
 export const bind = actions => { act = actions; };
 
 // Resolves to the button's `choice` and the form's `fields`, or to null if the dialog is dismissed.
@@ -37,7 +38,7 @@ export async function askWhichVersion(message) {
 
 export function draw(outbox) {
   drawHeader(outbox);
-  for (const part of [drawToolbar, drawPhotos, drawClasses, drawSentence, drawExplanation, drawModel]) part(state);
+  for (const part of [drawToolbar, drawPhotos, drawClasses, drawModel]) part(state);
 }
 
 function drawToolbar({ photo, project }) {
@@ -45,16 +46,18 @@ function drawToolbar({ photo, project }) {
   $("fit").disabled = $("remove").disabled = $("confirm").disabled = !photo;
   $("confirm").classList.toggle("waiting", Boolean(awaited()));
   const note = awaited() ?? (photo ? noteOn(photo, project.classes) || "Not confirmed" : "");
-  $("name").textContent = photo?.name ?? "";
+  $("name").title = $("name").textContent = photo?.name ?? "";
   Object.assign($("state"), { textContent: note, className: `badge ${awaited() ? "working" : note === "Confirmed" ? "done" : ""}` });
   for (const side of ["undo", "redo"]) {
     Object.assign($(side), { disabled: !history[side].length, title: history[side].at(-1)?.what ?? "" });
   }
 }
 
+export const someOf = names => names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${names.length - 3} more` : "");
+
 function noteOn(photo, classes) {
   const unchecked = classes.filter(one => !photo.checked?.includes(one.id)).map(one => one.name);
-  if (photo.checked && unchecked.length) return `Not checked for ${unchecked.join(", ")}`;
+  if (photo.checked && unchecked.length) return `Not checked for ${someOf(unchecked)}`;
   return photo.edited ? "Edited, not confirmed" : photo.checked ? "Confirmed" : "";
 }
 
@@ -64,7 +67,7 @@ function choose(tabs, key, value) {
 
 export function drawHeader(outbox) {
   const { project, offline } = state;
-  const { done, left } = project.counts, problem = outbox.problem ?? offline ?? project.problems[0];
+  const { done, left } = project.counts, problem = outbox.problem ?? outbox.lost ?? offline ?? project.problems[0];
   Object.assign($("bar"), { value: done, max: done + left || 1, hidden: !(done + left) });
   $("progress").textContent = done + left ? `${done.toLocaleString("en")} of ${(done + left).toLocaleString("en")} done` : "";
   $("folder").textContent = project.folder;
@@ -76,7 +79,7 @@ export function drawHeader(outbox) {
 function drawPhotos({ project, list, page, photo }) {
   choose($("lists"), "list", list);
   for (const tab of $("lists").children) tab.textContent = `${{ left: "To do", done: "Done" }[tab.dataset.list]} ${project.counts[tab.dataset.list]}`;
-  $("order").textContent = !project.photos.length ? "" : list === "left" ? "The least certain come first." : "The latest come first.";
+  $("order").textContent = !project.photos.length ? "" : list === "left" ? "The least certain come first." : "In the order in which they were added.";
   const rows = project.photos.map(one => [one.id, one.name, addressOf(one, "small"), noteOn(one, project.classes), one.id === photo?.id]);
   fill($("photos"), rows, () => rows.map(([id, name, src, note, isOpen]) => html("li", {},
     html("button", { class: isOpen ? "chosen" : "", onclick: () => act.open(id) },
@@ -86,72 +89,36 @@ function drawPhotos({ project, list, page, photo }) {
   $("later").disabled = (page + 1) * project.pageSize >= project.counts[list];
 }
 
-function choices(list, rows, pick, [action, onAction]) {
+export function choices(list, rows, pick, [action, onAction]) {
   fill(list, rows, () => rows.map((row, index) => {
     const swatch = html("span", { class: "swatch" }, index < 9 ? index + 1 : "");
     swatch.style.background = row.colour;
     const choice = html("button", { class: "choice", title: row.text, onclick: () => pick(row.label) },
       swatch, html("span", { class: "text" }, row.text), html("span", { class: "count" }, row.note));
-    return html("li", { class: row.chosen ? "chosen" : "" }, choice, html("button", { onclick: () => onAction(row.label) }, row.action ?? action));
+    return html("li", { class: `${row.chosen ? "chosen" : ""} ${row.doubted ? "doubted" : ""}`.trim() }, choice, html("button", { onclick: () => onAction(row.label) }, row.action ?? action));
   }));
+}
+
+// "None here" is the word of a person, or of a model that has learnt all there is and has then looked.
+function found({ id, negated }, { photo, project }) {
+  const count = photo.document.boxes.filter(mark => mark.label === id).length;
+  if (!photo.document.classes.includes(id)) return "looking…";
+  if (count) return count;
+  if (photo.failed?.includes(id)) return "the search failed";
+  if (id in photo.document.suggested && project.behind && project.confirmed) return "learning…";
+  return isOutdated(id) ? "looking…" : negated ? "needs words or examples" : "none here";
 }
 
 function drawClasses({ project, photo, mode, label }) {
   choose($("modes"), "mode", mode);
   $("labels").hidden = $("model").hidden = mode !== "labels";
-  const found = ({ id, negated }) => !photo.document.classes.includes(id) ? "looking…"
-    : photo.document.boxes.filter(mark => mark.label === id).length
-      || (photo.failed?.includes(id) ? "the search failed" : negated ? "needs words or examples" : "none here");
   const rows = project.classes.map(one =>
-    ({ label: one.id, text: one.name, colour: colourOf(one.id - 1), note: photo ? found(one) : "", chosen: one.id === label }));
+    ({ label: one.id, text: one.name, colour: colourOf(one.id - 1), note: photo ? found(one, state) : "", chosen: one.id === label }));
   choices($("classes"), rows, act.pick, ["Edit", act.editClass]);
-  const waiting = project.unchecked.filter(([id]) => classOf(id)).map(([id, count]) => [id, classOf(id).name, count]);
-  fill($("unchecked"), waiting, () => waiting.map(([id, name, count]) => html("li", { class: "hint" },
-    `${count} confirmed ${count > 1 ? "photos are" : "photo is"} not checked for ${name}, so COCO, YOLO and VOC files cannot hold both. `,
-    html("button", { onclick: () => act.askIfAbsent([id]) }, "They have none…"))));
-}
-
-function drawSentence({ photo, mode, caption, phrase, busy }) {
-  const sentences = photo?.document.sentences ?? [], sentence = sentences.find(one => one.caption === caption);
-  $("sentence").hidden = mode !== "sentence";
-  $("why").hidden = $("pinning").hidden = !sentence;
-  Object.assign($("ask").elements[1], { textContent: busy.includes("Finding…") ? "Finding…" : "Find" });
-  const isConfirmed = one => photo.confirmed?.sentences.some(other => JSON.stringify(other) === JSON.stringify(one));
-  fill($("captions"), [sentences.map(one => [one.caption, isConfirmed(one)]), caption], () => sentences.map(one => html("li", { class: one === sentence ? "chosen" : "" },
-    html("button", { class: "choice", onclick: () => act.showSentence(one.caption) }, one.caption),
-    html("span", { class: "hint" }, isConfirmed(one) ? "" : "draft"),
-    html("button", { onclick: () => act.removeSentence(one.caption) }, "Remove"))));
-  const rows = (sentence?.phrases ?? []).map(({ text, entity }, index) => {
-    const count = sentence.boxes.filter(mark => mark.label === index).length;
-    const note = count > 1 ? `${count} boxes` : count ? "" : "not here", action = sentence.pinned.includes(index) ? "Unpin" : "Pin";
-    return { label: index, text, colour: colourOf(entity ?? index), note, action, chosen: index === phrase };
-  });
-  choices($("phrases"), rows, act.pick, ["Pin", act.togglePin]);
-}
-
-// Of the chosen phrase, and only while the sentence on screen is the one that was explained.
-function drawExplanation({ explaining, explanation, phrase }) {
-  const sentence = explaining && shownSentence(), explained = sentence && explanation?.key === explanationKey() && explanation.phrases[phrase];
-  $("why").classList.toggle("chosen", Boolean(sentence));
-  fill($("explanation"), [Boolean(sentence), explained], () => {
-    act.showRival(null);
-    if (!explained) return sentence ? [html("p", { class: "hint" }, "Working it out…")] : [];
-    const count = sentence.boxes.filter(mark => mark.label === phrase).length;
-    const answer = count > 1 ? `Around these ${count}` : count ? "This box" : "Best guess, not shown";
-    const table = columns => html("table", {},
-      html("tr", {}, html("th", {}), ...Object.values(columns).map(name => html("th", {}, name))),
-      ...explained.contenders.map((one, rank) => html("tr", { onmouseenter: () => act.showRival(one.box), onmouseleave: () => act.showRival(null) },
-        html("td", {}, one.decoded ? answer : `Other ${rank}`),
-        ...Object.keys(columns).map(key => html("td", {}, one[key] === null ? "–" : key === "probability" ? percent(one[key]) : one[key].toFixed(1))))));
-    return [
-      html("p", {}, explained.summary),
-      table({ probability: count ? "Probability" : "If it were here" }),
-      html("p", { class: "hint" }, "Point at a row to see its box, dashed in white. The probability is the chance that the phrase is there, if it is in the photo."),
-      html("details", {}, html("summary", {}, "The scores behind it"),
-        table({ emission: "ε", from_previous: "τ before", to_next: "τ after" }),
-        html("p", { class: "hint" }, "ε is how well a box fits the phrase's own words. τ is how well it fits the box of the phrase before or after. Higher is better.")),
-    ];
-  });
+  const waiting = project.unchecked.filter(([id]) => classOf(id)), ids = waiting.map(([id]) => id), names = ids.map(id => classOf(id).name);
+  fill($("unchecked"), [waiting, names], () => !waiting.length ? [] : [html("li", { class: "hint" },
+    `Some confirmed photos are not checked for ${someOf(names)}, so COCO, YOLO and VOC files cannot hold them all. `,
+    html("button", { onclick: () => act.askIfAbsent(ids) }, "They have none…"))]);
 }
 
 function drawModel({ project }) {

@@ -4,6 +4,7 @@ from grounding.data.readers.base import FolderReader, Reader
 from grounding.data.readers.flickr30k import Flickr30k
 from grounding.data.readers.jsonl import JsonLines
 from grounding.data.readers.mdetr import Mdetr
+from grounding.data.readers.odvg import Odvg
 from grounding.data.readers.refcoco import RefCoco
 from grounding.structures.records import Caption, Photo, Phrase
 
@@ -13,6 +14,7 @@ __all__ = [
     "FolderReader",
     "JsonLines",
     "Mdetr",
+    "Odvg",
     "Photo",
     "Phrase",
     "Reader",

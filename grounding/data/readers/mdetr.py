@@ -9,11 +9,14 @@ from typing import Any
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
 from grounding.data.readers.base import FolderReader
-from grounding.errors import GroundingError, listed
+from grounding.data.readers.collecting import PhotoCollector, joined, phrases_of
+from grounding.errors import GroundingError, OtherFormatError, listed
 from grounding.io.files import digest, read_json, stamp, validated
 from grounding.io.images import image_id
 from grounding.structures.boxes import Box
-from grounding.structures.records import Photo, PhotoCollector, Phrase, Span, check_span
+from grounding.structures.records import Photo, Phrase, Span
+
+NO_TARGET = -1
 
 
 class _Entry(BaseModel, coerce_numbers_to_str=True, allow_inf_nan=False):
@@ -31,6 +34,13 @@ class _Annotation(BaseModel, coerce_numbers_to_str=True):
     image_id: str
     bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
     tokens_positive: list[Span]
+    category_id: int | str | None = None
+    empty: bool = False
+
+    @property
+    def is_no_target(self) -> bool:
+        """gRefCOCO's stand-in, for an expression that names nothing in the photo."""
+        return self.empty or self.category_id == NO_TARGET
 
 
 class _File(BaseModel):
@@ -82,51 +92,46 @@ class Mdetr(FolderReader):
 
     def file(self, split: str) -> Path:
         if self.find(split) is None and (others := sorted(path.name for path in self.splits.glob("*_*.json"))):
-            raise GroundingError(
+            raise self.error_for_a_missing_split(
                 f"{self.splits} has no file for the split {split} of {self.name or 'this data set'}. It holds "
                 f"{listed(others, 20)}. Check the split, and data.name or --name."
             )
         return super().file(split)
 
     def read(self, split: str) -> list[Photo]:
-        return [self._located(photo, split) for photo in self.parse(self.content(split), self.file(split))]
+        photos = self.parse(self.content(split), self.file(split))
+        return [photo._replace(file=self.located(photo.file, split)) for photo in photos]
 
     def content(self, split: str) -> Any:
         return read_json(self.file(split))
 
     def stamp(self, split: str) -> str | None:
         """Where each photo lies is part of what is read, and a folder's stamp changes as files come and go."""
-        folders = [self.images / name for name in ("", split, "train2014", "val2014")]
-        return digest([split, [(str(path), stamp(path)) for path in (*self.sources(split), *folders) if path.exists()]])
+        paths = (*self.sources(split), *self.photo_folders)
+        return digest([split, [(str(path), stamp(path)) for path in paths if path.exists()]])
 
     def sources(self, split: str) -> list[Path]:
         return [self.file(split)]
 
-    def _located(self, photo: Photo, split: str) -> Photo:
-        """MDETR keeps Flickr's images in a folder a split, and COCO's in the folder that their names give."""
-        for folder in ("", f"{split}/", *(f"{part}/" for part in re.findall(r"^COCO_([a-z]+\d+)_", photo.file))):
-            if (self.images / (folder + photo.file)).is_file():
-                return photo._replace(file=folder + photo.file)
-        return photo
-
     def parse(self, content: Any, path: Path) -> list[Photo]:
         if isinstance(content, list):
-            raise GroundingError(f"{path} is a plain list, and not MDETR's form. For expressions, use data=refcoco.")
+            raise OtherFormatError(f"{path} is a plain list, and not MDETR's form. For expressions, use data=refcoco.")
         parsed = validated(_File, content, path)
         annotations = defaultdict(list)
         for annotation in parsed.annotations:
             annotations[annotation.image_id].append(annotation)
 
-        collector, seen = PhotoCollector(), set()
+        collector, seen = PhotoCollector(lenient=True), set()
         for index, entry in enumerate(parsed.images):
             place, own = f"{path}, images[{index}] (id {entry.id})", annotations[entry.id]
             if entry.id in seen:
                 raise GroundingError(f"{place} repeats the id of an earlier entry. Keep one.")
             seen.add(entry.id)
-            if self.expressions or (entry.dataset_name or path.name).removeprefix("finetune_").startswith("refcoco"):
-                phrases = [whole_expression(entry.caption, [annotation.bbox for annotation in own])]
+            if self.expressions or re.match("(finetune_)?g?refcoco", entry.dataset_name or path.name):
+                targets = [one.bbox for one in own if not one.is_no_target]
+                phrases = [whole_expression(entry.caption, targets)._replace(absent=bool(own) and not targets)]
             else:
-                phrases = _phrases(entry, own, place)
+                phrases = _phrases(entry, own)
             photo = Photo(image_id(entry.file_name), entry.file_name.strip(), entry.width, entry.height, ())
             collector.add(photo, entry.caption, phrases, place, entry.sentence_id)
         if orphans := sorted(annotations.keys() - seen):
@@ -145,32 +150,12 @@ def whole_expression(text: str, boxes: Sequence[Box]) -> Phrase:
     return Phrase((len(text) - len(text.lstrip()), len(text.rstrip())), _corners(boxes))
 
 
-def _phrases(entry: _Entry, annotations: Sequence[_Annotation], place: str) -> list[Phrase]:
-    mentions = [_joined(entry.caption, annotation.tokens_positive, place) for annotation in annotations]
-    boxes = defaultdict(list)
+def _phrases(entry: _Entry, annotations: Sequence[_Annotation]) -> list[Phrase]:
     if entry.tokens_positive_eval is None:
-        for annotation, spans in zip(annotations, mentions, strict=True):
-            for span in spans:
-                boxes[span].append(annotation.bbox)
-    else:
-        for pieces in filter(None, entry.tokens_positive_eval):
-            spans = _joined(entry.caption, pieces, place)
-            start, end = spans[0][0], spans[-1][1]
-            boxes[start, end] = [
-                annotation.bbox
-                for annotation, own in zip(annotations, mentions, strict=True)
-                if any(left < end and start < right for left, right in own)
-            ]
-    return [Phrase(span, _corners(found)) for span, found in boxes.items()]
-
-
-def _joined(text: str, spans: Sequence[Span], place: str) -> list[Span]:
-    """Join spans that only white space parts: some data sets list a phrase word by word."""
-    joined: list[Span] = []
-    for start, end in sorted(spans):
-        check_span(text, (start, end), place)
-        if joined and not text[joined[-1][1] : start].strip():
-            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
-        else:
-            joined.append((start, end))
-    return joined
+        return phrases_of(entry.caption, [(one.tokens_positive, _corners([one.bbox])) for one in annotations])
+    phrases = {}
+    for spans in (joined(entry.caption, pieces) for pieces in entry.tokens_positive_eval if pieces):
+        start, end = spans[0][0], spans[-1][1]
+        own = [one for one in annotations if any(left < end and start < right for left, right in one.tokens_positive)]
+        phrases[start, end] = Phrase((start, end), _corners([one.bbox for one in own]))
+    return list(phrases.values())

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from grounding.data.sets.splits import Entry, PhotoList, reconciled
-from grounding.errors import GroundingError, listed
+from grounding.errors import GroundingError, OtherFormatError, listed
 from grounding.io import limits
 from grounding.io.files import files_under, numbered_lines, read_limited, relative, user_path
 from grounding.io.images import is_photo, read_orientation, read_size
@@ -49,6 +49,7 @@ class Parsed(NamedTuple):
     size: tuple[float, float]
     annotations: Sequence[Annotation] | None
     is_upright: bool = False
+    record: str = ""
 
 
 def lines_of(path: Path, limit: int = limits.ROW_BYTES) -> list[tuple[int, str]]:
@@ -65,6 +66,8 @@ class LabelledSet:
     """
 
     is_exhaustive = True
+    # With their masks, the records of a large set would take gigabytes.
+    keeps_records = False
 
     def __init__(
         self,
@@ -146,7 +149,9 @@ class LabelledSet:
         if split not in self._splits:
             others = ", ".join({**self._splits, **self.contents.faults})
             remedy = f"It has {others}." if others else "docs/labels.md shows the layouts that are read."
-            raise GroundingError(f"{self.root} has no {split} split in {type(self).__name__.upper()} form. {remedy}")
+            raise (GroundingError if others else OtherFormatError)(
+                f"{self.root} has no {split} split in {type(self).__name__.upper()} form. {remedy}"
+            )
         return self._splits[split]
 
     def labelled(self, split: str) -> list[AnnotatedPhoto]:
@@ -159,9 +164,9 @@ class LabelledSet:
             bare, "photos have no label file, so show nothing" if is_labelled else f"{split} photos have no labels"
         )
         photos, checked = [], self.classes if is_labelled else {}
-        for path, (size, annotations, _) in zip(paths, parsed, strict=True):
+        for path, (size, annotations, _, record) in zip(paths, parsed, strict=True):
             file = relative(path, self.images)
-            photos.append(AnnotatedPhoto(file, file, *size, tuple(dict.fromkeys(annotations or ())), checked))
+            photos.append(AnnotatedPhoto(file, file, *size, tuple(dict.fromkeys(annotations or ())), checked, record))
         boxes = [(one.box, photo.width) for photo in photos for one in photo.annotations]
         if boxes and all(max(box) <= 1 < width for box, width in boxes):
             raise GroundingError(f"The boxes of {self.root} look like fractions of the photo. Give pixels.")
@@ -175,7 +180,7 @@ class LabelledSet:
 def _check_frames(paths: Sequence[Path], parsed: Sequence[Parsed]) -> None:
     """Tools differ in whether they turn a photo by its EXIF tag. Only a quarter turn shows which this set's did."""
     doubtful, honours_tags = [], False
-    for path, (labelled_as, annotations, is_upright) in zip(paths, parsed, strict=True):
+    for path, (labelled_as, annotations, is_upright, _) in zip(paths, parsed, strict=True):
         if (size := read_size(path)) == labelled_as[::-1] != labelled_as:
             raise GroundingError(
                 f"{path} is shown as {size[0]} x {size[1]}, and was labelled as {size[1]} x {size[0]}. Its boxes seem "

@@ -1,5 +1,6 @@
 """COCO's own layout, and the COCO files that Roboflow, CVAT, Label Studio and the page export."""
 
+import json
 import math
 import re
 from collections import defaultdict
@@ -133,12 +134,16 @@ class Coco(LabelledSet):
                 )
             box = drawn_box(one.corners(place), (images[one.image_id].width, images[one.image_id].height), place)
             ignored = bool(one.iscrowd or one.ignore)
-            boxes[one.image_id].append(Annotation(names[one.category_id], box, ignored, one.area, bool(one.iscrowd)))
+            fields = (ignored, one.area, bool(one.iscrowd), self._record(content["annotations"][index]))
+            boxes[one.image_id].append(Annotation(names[one.category_id], box, *fields))
         is_ours = any(one.phrase for one in parsed.annotations or ())
-        for image in parsed.images:
+        for image, record in zip(parsed.images, content["images"], strict=True):
             own = boxes[image.id] if parsed.annotations else None
-            self._parsed[_place(path, image)] = Parsed((image.width, image.height), own, is_ours)
+            self._parsed[_place(path, image)] = Parsed((image.width, image.height), own, is_ours, self._record(record))
         return parsed.images
+
+    def _record(self, fields: object) -> str:
+        return json.dumps(fields) if self.keeps_records else ""
 
     def _located(self, images: Sequence[_Image], path: Path, split: str) -> list[Path]:
         """COCO's file names start from one folder, which the file does not name: the first that has them all."""

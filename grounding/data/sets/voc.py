@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, tostring
 
 from grounding.data.sets.base import Contents, LabelledSet, Parsed, lines_of
 from grounding.data.sets.class_lists import class_name
@@ -127,15 +127,19 @@ class Voc(LabelledSet):
         )
 
     def _parse(self, entries: Sequence[Entry]) -> list[Parsed]:
-        return [_parsed(photo, Path(str(source))) for photo, source in entries]
+        return [_parsed(photo, Path(str(source)), self.keeps_records) for photo, source in entries]
 
 
-def _parsed(photo: Path, path: Path) -> Parsed:
+def _parsed(photo: Path, path: Path, keeps_records: bool) -> Parsed:
+    def record(element: Element) -> str:
+        return tostring(element, "unicode") if keeps_records else ""
+
     root, number, annotations = _root_of(path), partial(number_in, source=path, remedy=_REMEDY), []
     size = (number(root, "size/width"), number(root, "size/height")) if root.find("size") is not None else (0, 0)
     size = size if min(size) > 0 else read_size(photo)
     for item in root.findall("object"):
         box = drawn_box([number(item, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax")], size, str(path))
         difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
-        annotations.append(Annotation(class_name(item.findtext("name"), path), box, difficult))
-    return Parsed(size, annotations)
+        annotations.append(Annotation(class_name(item.findtext("name"), path), box, difficult, record=record(item)))
+        root.remove(item)
+    return Parsed(size, annotations, record=record(root))

@@ -3,20 +3,26 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
+from types import MappingProxyType
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import yaml
 from PIL import ExifTags, Image
+from pycocotools import mask as coco_masks
 
 from grounding.io.images import image_bytes, read_image
+from grounding.io.xml import parse_xml
 from grounding.structures.objects import Annotation
 
 
 class WrittenBox(NamedTuple):
+    """`more` has further fields, for a format that has room. `segmentation` is a mask as COCO's run lengths."""
+
     annotation: Annotation
     score: float = 1.0
-    phrase: str = ""
+    more: Mapping[str, Any] = MappingProxyType({})
+    segmentation: dict[str, Any] | None = None
 
 
 class WrittenPhoto(NamedTuple):
@@ -27,6 +33,7 @@ class WrittenPhoto(NamedTuple):
     boxes: Sequence[WrittenBox]
     number: int | None = None
     split: str | None = None
+    record: str = ""
 
 
 def coco_text(photos: Callable[[], Iterable[WrittenPhoto]], ids: Mapping[str, int]) -> Iterator[str]:
@@ -36,7 +43,8 @@ def coco_text(photos: Callable[[], Iterable[WrittenPhoto]], ids: Mapping[str, in
     boxes = ((photo.number or image, box) for image, photo in enumerate(photos(), 1) for box in photo.boxes)
     yield '{"info": {}, "licenses": [], "images": ['
     yield from listed(
-        {"id": photo.number or image, "file_name": photo.name, "width": photo.size[0], "height": photo.size[1]}
+        _json_fields(photo.record, "split")
+        | {"id": photo.number or image, "file_name": photo.name, "width": photo.size[0], "height": photo.size[1]}
         | ({"split": photo.split} if photo.split else {})
         for image, photo in enumerate(photos(), 1)
     )
@@ -48,13 +56,26 @@ def coco_text(photos: Callable[[], Iterable[WrittenPhoto]], ids: Mapping[str, in
 
 
 def _coco_record(number: int, image: int, written: WrittenBox, ids: Mapping[str, int]) -> dict[str, Any]:
-    label, (left, top, right, bottom), ignored, _, is_crowd = written.annotation
+    label, (left, top, right, bottom), ignored, _, is_crowd, record = written.annotation
     box = [round(value, 6) for value in (left, top, right - left, bottom - top)]
+    area = int(coco_masks.area(written.segmentation)) if written.segmentation else round(box[2] * box[3], 2)
+    imported = _json_fields(record)
+    if [round(float(value), 2) for value in imported.get("bbox") or box] != [round(value, 2) for value in box]:
+        # These described the box as it was.
+        imported = _json_fields(record, "segmentation", "area", "keypoints", "num_keypoints")
     return (
-        {"id": number, "image_id": image, "category_id": ids[label], "bbox": box, "area": round(box[2] * box[3], 2)}
-        | {"iscrowd": int(is_crowd), "segmentation": [], "score": written.score, "phrase": written.phrase or label}
+        {"area": area, "segmentation": written.segmentation or [], "score": written.score}
+        | imported
+        | {"id": number, "image_id": image, "category_id": ids[label], "bbox": box, "iscrowd": int(is_crowd)}
+        | {"phrase": label, **written.more}
         | ({"ignore": 1} if ignored and not is_crowd else {})
     )
+
+
+def _json_fields(record: str, *left_out: str) -> dict[str, Any]:
+    """Those of an imported record, if it came from a COCO file."""
+    fields = json.loads(record) if record.startswith("{") else {}
+    return {name: value for name, value in fields.items() if name not in left_out}
 
 
 def yolo_label_file(image: str) -> str:
@@ -91,14 +112,22 @@ def voc_text(photo: WrittenPhoto) -> bytes:
 
     def add(parent: Element, **fields: object) -> Element:
         for tag, value in fields.items():
-            SubElement(parent, tag).text = f"{value:.10g}" if isinstance(value, float) else str(value)
+            child(parent, tag).text = f"{value:.10g}" if isinstance(value, float) else str(value)
         return parent
 
-    root = add(Element("annotation"), filename=PurePosixPath(photo.name).name)
-    add(SubElement(root, "size"), width=photo.size[0], height=photo.size[1], depth=3)
-    for label, (left, top, right, bottom), ignored, *_ in (one.annotation for one in photo.boxes):
-        item = add(SubElement(root, "object"), name=label, difficult=int(ignored))
-        add(SubElement(item, "bndbox"), xmin=left, ymin=top, xmax=right, ymax=bottom)
+    def child(parent: Element, tag: str) -> Element:
+        found = parent.find(tag)
+        return SubElement(parent, tag) if found is None else found
+
+    def imported(record: str, tag: str) -> Element:
+        return parse_xml(record.encode(), "An imported record", "") if record.startswith("<") else Element(tag)
+
+    root = add(imported(photo.record, "annotation"), filename=PurePosixPath(photo.name).name)
+    size = add(child(root, "size"), width=photo.size[0], height=photo.size[1])
+    add(size, depth=size.findtext("depth") or 3)
+    for label, (left, top, right, bottom), ignored, *_, record in (one.annotation for one in photo.boxes):
+        root.append(item := add(imported(record, "object"), name=label, difficult=int(ignored)))
+        add(child(item, "bndbox"), xmin=left, ymin=top, xmax=right, ymax=bottom)
     indent(root)
     return tostring(root, "utf-8") + b"\n"
 

@@ -5,17 +5,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from grounding.data.synthetic import describing, telling_apart
+from grounding.data.synthetic import acting, describing, relating, telling_apart
 from grounding.data.synthetic.absence import Absence, LabelledAbsence
 from grounding.data.synthetic.contrasting import Contrasts, Placed
 from grounding.data.synthetic.describing import Trait
+from grounding.data.synthetic.falsifying import Falsifier
 from grounding.data.synthetic.things import Thing, kinds, labelled_things, stand_apart, things_of
 from grounding.data.synthetic.wordings import Writer
 from grounding.structures.records import Caption, Photo
 from grounding.text.english import with_article
 
 # Raise it when the captions change: listings are cached under it.
-VERSION = 5
+VERSION = 6
 
 
 class _Kind(NamedTuple):
@@ -34,6 +35,9 @@ class Composer(NamedTuple):
         absent: this many of each photo's phrases are asked of another photo, which lacks them.
         logic: about this many for a photo negate something, are untrue, or name another one.
         owners: at most this many for a photo name a thing by its owner, or an owner by a pronoun.
+        swaps: at most this many of a photo's own captions are made false in one phrase.
+        actions: at most this many for a photo pick somebody out by what they do.
+        relations: at most this many for a photo pick things out by a landmark, a whole or their number.
         held_out: use the wordings that training never sees.
         labelled: the phrases are the classes of a detection set, whose boxes leave nothing out.
     """
@@ -42,6 +46,9 @@ class Composer(NamedTuple):
     absent: int
     logic: int = 0
     owners: int = 0
+    swaps: int = 0
+    actions: int = 0
+    relations: int = 0
     held_out: bool = False
     labelled: bool = False
 
@@ -50,6 +57,7 @@ class Composer(NamedTuple):
         composed: defaultdict[str, list[Caption]] = defaultdict(list)
         things = {photo.id: (labelled_things if self.labelled else things_of)(photo) for photo in photos}
         contrasts = Contrasts(photos, things, (LabelledAbsence if self.labelled else Absence)(photos))
+        falsifier = Falsifier(contrasts)
         for photo in photos:
             writer, own = Writer(random.Random(photo.id), self.held_out), things[photo.id]
             found = [
@@ -62,6 +70,9 @@ class Composer(NamedTuple):
             for identifier, caption in placed:
                 composed[identifier].append(caption)
             composed[photo.id] += self._owners(found, writer)
+            composed[photo.id] += falsifier.sentences(photo, self.swaps, writer)
+            composed[photo.id] += acting.actions(photo, own, self.actions, writer)
+            composed[photo.id] += self._relations(photo, found, writer)
         return [
             photo._replace(captions=tuple(one._replace(number=number) for number, one in enumerate(composed[photo.id])))
             for photo in photos
@@ -105,8 +116,20 @@ class Composer(NamedTuple):
             yield from contrasts.description(photo, choose(nouns), trait, writer)
         for nouns, alike, traits in some([one for one in found if len(one.alike) > 1 and stand_apart(one.alike)], 0.1):
             yield photo.id, describing.with_another(choose(nouns), alike, traits, writer)
-        for _ in range(round(0.1 * self.logic)):
-            yield from contrasts.sentence(photo, writer)
+
+    def _relations(self, photo: Photo, found: Sequence[_Kind], writer: Writer) -> list[Caption]:
+        choose, size = writer.chance.choice, (photo.width, photo.height)
+        landmarks = [kind for kind in found if len(kind.alike) == 1 and not kind.alike[0].is_scenery]
+        related, counted = list[Caption](), list[Caption]()
+        for nouns, alike, _ in (kind for kind in found if len(kind.alike) > 1 and stand_apart(kind.alike)):
+            counted += telling_apart.by_count(choose(nouns), alike, photo.width, writer)
+            for names, (landmark,), _ in landmarks:
+                related += relating.by_landmark(choose(nouns), alike, choose(names), landmark, size, writer)
+        parts = [(kind.nouns, trait) for kind in found for trait in kind.traits if trait.relation != "looks"]
+        owned = [relating.part_of(choose(nouns), trait, writer) for nouns, trait in parts]
+        for captions in (related, counted, owned):
+            writer.chance.shuffle(captions)
+        return (owned[: self.relations // 8] + counted[: self.relations // 3] + related)[: self.relations]
 
 
 def _with_articles(photo: Photo) -> Photo:
@@ -117,5 +140,5 @@ def _with_articles(photo: Photo) -> Photo:
     captions = []
     for phrase, label in zip(photo.phrases, photo.phrase_texts, strict=True):
         text = with_article(label)
-        captions.append(Caption(0, text, (phrase._replace(span=(0, len(text)), any_one=True),)))
+        captions.append(Caption(0, text, (phrase._replace(span=(0, len(text))).with_role(any_one=True),)))
     return photo._replace(captions=tuple(captions) * 2)

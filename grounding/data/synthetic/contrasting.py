@@ -8,19 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from grounding.data.synthetic.absence import Absence, noun_of
 from grounding.data.synthetic.describing import Trait, described
-from grounding.data.synthetic.things import Thing, share_inside
+from grounding.data.synthetic.things import Thing
 from grounding.data.synthetic.wordings import Writer, bare
+from grounding.structures.boxes import share_inside
 from grounding.structures.records import Caption, Photo, Phrase
-from grounding.text.english import colours_in, last_word
+from grounding.text.english import colours_in
 
 Placed = Iterator[tuple[str, Caption]]
 
 _TRIES = 30
-
-
-def _slot(caption: Caption, phrase: Phrase) -> tuple[object, ...]:
-    """Phrases of one type that follow one word can stand in for each other."""
-    return phrase.types, last_word(caption.text[: phrase.span[0]])
 
 
 class Contrasts:
@@ -29,16 +25,18 @@ class Contrasts:
     def __init__(self, photos: Sequence[Photo], things: Mapping[str, Sequence[Thing]], absence: Absence) -> None:
         self.photos, self.things, self.absence = photos, things, absence
         self.showing: defaultdict[str, list[Photo]] = defaultdict(list)
-        self.fillers: defaultdict[object, list[str]] = defaultdict(list)
         for photo in photos:
             for noun in {noun for thing in things[photo.id] for noun in thing.nouns}:
                 self.showing[noun].append(photo)
-            for caption in photo.captions:
-                for phrase in caption.boxed:
-                    self.fillers[_slot(caption, phrase)].append(caption.words_of(phrase))
 
     def _some(self, photos: Sequence[Photo], writer: Writer) -> list[Photo]:
         return writer.chance.choices(photos, k=_TRIES) if photos else []
+
+    def similar(self, photo: Photo, writer: Writer) -> list[Photo]:
+        """Some that share a thing with it. What they show would be no surprise in it, and the other way round."""
+        nouns = [noun for thing in self.things[photo.id] if "person" not in thing.nouns for noun in thing.nouns]
+        lists: list[Sequence[Photo]] = [self.showing[noun] for noun in nouns] or [self.photos]
+        return [writer.chance.choice(own) for own in writer.chance.choices(lists, k=_TRIES)]
 
     def phrases(self, photo: Photo, count: int, writer: Writer) -> Placed:
         """Some of its phrases, each alone, in a photo that has no such thing or has it in another colour."""
@@ -46,7 +44,8 @@ class Contrasts:
         for index, (phrase, words) in enumerate(writer.chance.sample(boxed, min(count, len(boxed)))):
             # A bare garment stands for its wearer.
             words = bare(words) if writer.chance.random() < 0.3 and "clothing" not in phrase.types else words
-            lacking = (other for other in self._some(self.photos, writer) if self.absence.holds(words, other))
+            others = self.similar(photo, writer) if index % 2 else self._some(self.photos, writer)
+            lacking = (other for other in others if self.absence.holds(words, other))
             if colours_in(words) and writer.chance.random() < 0.5:
                 alike = self._some(self.showing[noun_of(words)], writer)
                 lacking = (other for other in alike if self.absence.differs_in_colour(words, other))
@@ -95,26 +94,3 @@ class Contrasts:
             if all(share_inside(item.box, one.box) < 0.1 for one in theirs for _, item in trait.owners)
         ]
         return writer.chance.choice(apart) if apart else None
-
-    def sentence(self, photo: Photo, writer: Writer) -> Placed:
-        """One of its own sentences, with one phrase exchanged for something that it does not show."""
-        if not (sentences := [caption for caption in photo.captions if len(caption.boxed) > 1]):
-            return
-        caption = writer.chance.choice(sentences)
-        old = writer.chance.choice(caption.boxed)
-        fillers = writer.chance.choices(self.fillers[_slot(caption, old)], k=_TRIES)
-        if new := next((words for words in fillers if self.absence.holds(words, photo)), None):
-            (start, end), growth = old.span, len(new) - len(caption.words_of(old))
-            phrases = [
-                *(one for one in caption.boxed if one.span[1] <= start),
-                Phrase((start, end + growth), types=old.types, absent=True),
-                *(
-                    one._replace(span=(one.span[0] + growth, one.span[1] + growth))
-                    for one in caption.boxed
-                    if one.span[0] >= end
-                ),
-            ]
-            # In training, the types shape the tree. In a check, they name the rows of the results.
-            if writer.held_out:
-                phrases = [one._replace(types=("beside an absent one",)) for one in phrases]
-            yield photo.id, Caption(0, caption.text[:start] + new + caption.text[end:], tuple(phrases))

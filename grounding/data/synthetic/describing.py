@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from grounding.data.synthetic.things import Thing, area, phrase_of, share_inside
+from grounding.data.synthetic.things import Thing, phrase_of
 from grounding.data.synthetic.wordings import WORDINGS, Writer, bare, filled, noun_forms
+from grounding.structures.boxes import area, share_inside
 from grounding.structures.records import Caption, Photo, Phrase
 from grounding.text.english import (
     HE,
@@ -76,7 +77,8 @@ def belongings(alike: Sequence[Thing], things: Sequence[Thing]) -> Iterator[Trai
             # "A shirt" tells nobody apart, though the captions mention only one.
             is_common = singular(bare(name)) in TAKEN_FOR_GRANTED
             relation = "wears" if items[0].worn else "has" if items[0].is_body_part else "holds"
-            yield from [Trait(relation, name, owners, lacking)] * (not is_common)
+            if not is_common:
+                yield Trait(relation, name, owners, lacking)
 
 
 def colourings(alike: Sequence[Thing]) -> Iterator[Trait]:
@@ -96,7 +98,7 @@ def described(noun: str, trait: Trait, denied: bool, writer: Writer) -> Caption:
         phrases = [phrase_of(kind, *trait.lacking, any_one=True), phrase_of("belonging", absent=True)]
     else:
         phrases = [phrase_of(kind, *owners, any_one=True), phrase_of("belonging", *items, any_one=True)]
-    phrases[1] = phrases[1]._replace(describes=True, denied=denied)
+    phrases[1] = phrases[1].with_role(describes=True, denied=denied)
     words = writer.description(trait.relation, trait.words, denied)
     return writer.caption(writer.pick(WORDINGS["described"]), phrases, **noun_forms(noun), **words)
 
@@ -142,16 +144,18 @@ def owned(noun: str, trait: Trait, writer: Writer) -> Caption:
     owners, items = ([pair[end] for pair in trait.owners] for end in (0, 1))
     owner, item = phrase_of("owner", *owners, any_one=True), phrase_of("belonging", *items, any_one=True)
     forms, draw = pronouns_for([noun, *owners[0].nouns]) or writer.chance.choice([HE, SHE]), writer.chance.random()
-    if draw >= 0.45:
-        owner = owner._replace(words=with_article(noun))
+    if is_pronoun := draw >= 0.45:
+        owner = owner.with_mention(words=with_article(noun))
     if draw >= 0.7:
         verb = writer.pick(WORDINGS["verbs"][trait.relation])
         text, spans = filled(f"[{forms.subject.title()}] {verb} [{{item}}].", item=trait.words)
         return Caption(0, text, (owner._replace(span=spans[0]), item._replace(span=spans[1])))
-    possessor = forms.possessive if owner.words else writer.chance.choice([f"the {noun}", with_article(noun)])
-    template = "[{possessor}] [{item}]" if owner.words else "[{possessor}]'s [{item}]"
+    possessor = forms.possessive if is_pronoun else writer.chance.choice([f"the {noun}", with_article(noun)])
+    template = "[{possessor}] [{item}]" if is_pronoun else "[{possessor}]'s [{item}]"
     caption = writer.caption(template, [owner, item], possessor=possessor, item=bare(trait.words))
     # As in real text, the phrase of the belonging holds its owner's.
     owner, item = caption.phrases
-    whole = item._replace(span=(owner.span[0], item.span[1]), words=None if owner.words else bare(trait.words))
+    whole = item._replace(span=(owner.span[0], item.span[1])).with_mention(
+        words=None if is_pronoun else bare(trait.words)
+    )
     return caption._replace(phrases=(owner, whole))

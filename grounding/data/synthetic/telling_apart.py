@@ -3,8 +3,9 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from grounding.data.synthetic.things import Thing, area, phrase_of
+from grounding.data.synthetic.things import Thing, phrase_of
 from grounding.data.synthetic.wordings import ORDINALS, SIDES, WORDINGS, Writer, noun_forms
+from grounding.structures.boxes import area, centre
 from grounding.structures.records import Caption
 from grounding.text.english import NUMBERS
 
@@ -86,3 +87,27 @@ def by_number(noun: str, alike: Sequence[Thing], writer: Writer) -> Iterator[Cap
     one, every = phrase_of("one of several", *alike, peers=alike, any_one=True), phrase_of("all", *alike, peers=alike)
     yield writer.caption(writer.pick(WORDINGS["one"]), [one], **noun_forms(noun))
     yield writer.caption(writer.pick(WORDINGS["all"]), [every], count=_count(alike), **noun_forms(noun))
+
+
+def outermost(alike: Sequence[Thing], width: float) -> Iterator[tuple[str, list[Thing]]]:
+    """Each side with the two or three that are plainly the furthest that way."""
+    row = sorted(alike, key=lambda thing: centre(thing.box)[0])
+    for side, ordered in zip(SIDES, (row, row[::-1]), strict=True):
+        for count in range(2, min(len(row), 4)):
+            if abs(centre(ordered[count].box)[0] - centre(ordered[count - 1].box)[0]) > _GAP * width:
+                yield side, ordered[:count]
+
+
+def by_count(noun: str, alike: Sequence[Thing], width: float, writer: Writer) -> Iterator[Caption]:
+    """As in "3 dogs" and "the two dogs on the right"."""
+
+    def said(things: Sequence[Thing]) -> dict[str, str]:
+        count = writer.chance.choice([str(len(things)), *[_count(things)] * 2])
+        return {"count": count, **noun_forms(noun)}
+
+    if len(alike) in NUMBERS:
+        yield writer.caption(writer.pick(WORDINGS["so_many"]), [phrase_of("count", *alike, peers=alike)], **said(alike))
+    for side, some in outermost(alike, width):
+        words = {part: writer.singling_out(side, part) for part in ("adjective", "tail")}
+        phrases = [phrase_of("count", *some, peers=alike)]
+        yield writer.caption(writer.pick(WORDINGS["some_of"]), phrases, **said(some), **words)

@@ -4,35 +4,15 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-import torch
-
-from grounding.structures.boxes import Box, iou, stacked
-from grounding.structures.records import Photo, Phrase
+from grounding.structures.boxes import Box, area, overlap
+from grounding.structures.records import Photo, Phrase, Role
 from grounding.text.english import BODY_PARTS, CROWDS, PEOPLE, WORN, head_word, singular, with_article
 
 _SAME_THING = 0.7
 _APART = 0.45
 # Nobody counts a thing that is this much smaller than the largest of its kind.
 _BACKGROUND = 1 / 7
-
-
-def area(box: Box) -> float:
-    return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
-
-
-def share_inside(box: Box, other: Box) -> float:
-    shared = area((max(box[0], other[0]), max(box[1], other[1]), min(box[2], other[2]), min(box[3], other[3])))
-    return shared and shared / area(box)
-
-
-def _overlaps(boxes: Sequence[Box]) -> dict[Box, dict[Box, float]]:
-    corners = stacked([boxes], torch.float64)[0]
-    return {
-        box: dict(zip(boxes, row, strict=False))
-        for box, row in zip(boxes, iou(corners, corners).tolist(), strict=False)
-    }
 
 
 @dataclass
@@ -52,7 +32,6 @@ class Thing:
 
 def things_of(photo: Photo) -> list[Thing]:
     things: list[Thing] = []
-    overlap = _overlaps(list({box for phrase in photo.phrases for box in phrase.boxes}))
     for phrase, words in zip(photo.phrases, photo.phrase_texts, strict=True):
         head, alone = head_word(words), len(phrase.boxes) == 1
         noun, worn = singular(head), head in WORN or "clothing" in phrase.types
@@ -62,7 +41,7 @@ def things_of(photo: Photo) -> list[Thing]:
             continue
         is_person = noun in PEOPLE or head in CROWDS or "people" in phrase.types
         for box in phrase.boxes:
-            same = (thing for thing in things if thing.worn == worn and overlap[thing.box][box] > _SAME_THING)
+            same = (thing for thing in things if thing.worn == worn and overlap(thing.box, box) > _SAME_THING)
             if (thing := next(same, None)) is None:
                 things.append(thing := Thing(box, worn, "scene" in phrase.types))
             known = [] if head in CROWDS else [head if alone else noun]
@@ -99,11 +78,12 @@ def kinds(things: Sequence[Thing]) -> list[tuple[list[str], list[Thing]]]:
 
 def stand_apart(alike: Sequence[Thing]) -> bool:
     """Two boxes that overlap much may be one thing that was boxed twice."""
-    overlap = _overlaps([thing.box for thing in alike])
-    return all(overlap[first.box][second.box] < _APART for first, second in itertools.combinations(alike, 2))
+    return all(overlap(first.box, second.box) < _APART for first, second in itertools.combinations(alike, 2))
 
 
-def phrase_of(kind: str, *things: Thing, peers: Sequence[Thing] = (), **flags: Any) -> Phrase:
+def phrase_of(
+    kind: str, *things: Thing, peers: Sequence[Thing] = (), any_one: bool = False, absent: bool = False
+) -> Phrase:
     """A phrase that has yet to get its span. Its type names the ability that it needs."""
     boxes, others = (tuple(thing.box for thing in own) for own in (things, peers))
-    return Phrase((0, 0), boxes, (kind,), peers=others, **flags)
+    return Phrase((0, 0), boxes, (kind,), absent, Role(any_one=any_one, peers=others))

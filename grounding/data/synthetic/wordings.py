@@ -78,3 +78,7 @@ def filled(template: str, **words: str) -> tuple[str, list[tuple[int, int]]]:
             spans.append((len(text), len(text) + len(part)))
         text += part
     return text, spans
+
+
+def moved(phrase: Phrase, shift: int) -> Phrase:
+    return phrase._replace(span=(phrase.span[0] + shift, phrase.span[1] + shift))

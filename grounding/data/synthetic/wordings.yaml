@@ -225,6 +225,56 @@ all:
     "[{noun}]", "[{noun}]", "[{count} {nouns}]"]
   held_out: ["[all of the {nouns}]", "[every single {noun}]", "[these {count} {nouns}]"]
 
+so_many:
+  train: ["[{count} {nouns}]", "[{count} {nouns}]", "[the {count} {nouns}]", "[all {count} {nouns}]"]
+  held_out: ["[those {count} {nouns}]"]
+
+some_of:
+  train: ["[the {count} {nouns}] {tail}", "[the {count} {nouns}] {tail}", "[{count} {nouns}] {tail}",
+    "[the {count} {adjective} {nouns}]", "[the {adjective} {count} {nouns}]", "[the {count} {nouns} {tail}]"]
+  held_out: ["[those {count} {nouns}] {tail}"]
+
+# The words that lead from a thing to the landmark that it is picked out by.
+relations:
+  nearest:
+    train: [nearest, nearest, nearest to, closest to, closest to, closer to, nearer to, next to, right next to, beside,
+      near, close to, by, that is closest to, who is nearest, which is nearer to, standing closest to]
+    held_out: [right by, that is the least far from]
+  farthest:
+    train: [farthest from, farthest from, furthest from, furthest from, farther from, further from, far from, away from,
+      farthest away from, furthest away from, that is farthest from, who is further away from, far away from]
+    held_out: [most distant from, that is a long way from]
+  side:
+    train: ["to the {side} of", "to the {side} of", "to the {side} of", "{side} of", "on the {side} of",
+      "just to the {side} of", "directly {side} of", "that is to the {side} of", "standing to the {side} of",
+      "on the {side} side of", "at the {side} of"]
+    held_out: ["immediately {side} of", "who is off to the {side} of"]
+  above:
+    train: [above, above, over, just above, that is above, higher than]
+    held_out: [directly over]
+  below:
+    train: [below, below, under, beneath, just below, that is below, lower than]
+    held_out: [underneath]
+
+related:
+  train: ["[the {noun}] {link} [{item}]", "[the {noun}] {link} [{item}]", "[the {noun}] {link} [{item}]",
+    "[{a_noun}] {link} [{item}]", "[{noun}] {link} [{bare_item}]", "[{noun}] {link} [{item}]"]
+  held_out: ["[that {noun}] {link} [{item}]"]
+
+part_of:
+  train: ["[the {item}] of [the {noun}]", "[the {item}] of [the {noun}]", "[the {item}] of [{a_noun}]"]
+  held_out: ["[the {item}] of [this {noun}]"]
+
+# Before a real caption's clause, by the form of its verb: "blows a whistle" or "blowing a whistle".
+acting:
+  finite:
+    train: ["[The {noun}]", "[The {noun}]", "[the {noun}] who", "[the {noun}] that", "[{a_noun}]", "[One {noun}]"]
+    held_out: ["[This {noun}]"]
+  participle:
+    train: ["[The {noun}]", "[the {noun}]", "[The {noun}] is", "[the {noun}] who is", "[the {noun}] that is", "[{noun}]",
+      "[{a_noun}]"]
+    held_out: ["[This {noun}] is"]
+
 # A caption may stand in the {} of these two.
 requests:
   train: ["where is {}?", "find {}", "show me {}", "point to {}.", "a photo of {}", "can you see {}?", "locate {}"]

@@ -18,9 +18,19 @@ _DIRECTIONS = 6
 _HEAD_LOGIT = CUES.index("head_logit_below_best")
 
 
-def _distinct(boxes: Tensor, chances: Tensor) -> tuple[Tensor, Tensor]:
+def log_evidence(chances: Tensor) -> Tensor:
+    """The floor keeps one missed or stray thing from ruling an answer out."""
+    return (chances + 0.02).log()
+
+
+def sameness(boxes: Tensor, others: Tensor) -> Tensor:
+    """[P, K, K] from 0 to 1: whether two boxes show one thing."""
+    return ((iou(boxes, others) - 0.3) / 0.25).clamp(0, 1)
+
+
+def distinct_peers(boxes: Tensor, chances: Tensor) -> tuple[Tensor, Tensor]:
     """[P, K, M] chance that each of the M likeliest distinct things is another than the candidate, and their rows."""
-    same = ((iou(boxes, boxes) - 0.3) / 0.25).clamp(0, 1)
+    same = sameness(boxes, boxes)
     outdone = (same * (chances[:, None] > chances[:, :, None])).amax(2)
     chances, rows = (chances * (1 - outdone)).topk(min(_PEERS, boxes.shape[1]))
     return chances[:, None] * (1 - same.gather(2, rows[:, None].expand(-1, boxes.shape[1], -1))), rows
@@ -29,7 +39,7 @@ def _distinct(boxes: Tensor, chances: Tensor) -> tuple[Tensor, Tensor]:
 @torch.no_grad()
 def counts_beyond(boxes: Tensor, chances: Tensor) -> Tensor:
     """[_COUNTS, _DIRECTIONS, P, K]: the chance of just 0, 1, ... other things that way. `chances` is [P, K]."""
-    others, rows = _distinct(boxes, chances)
+    others, rows = distinct_peers(boxes, chances)
     centres, sides = centres_and_sides(boxes)
     measures = torch.cat([centres, sides.prod(2, keepdim=True)], 2).movedim(2, 0)
     before = measures.gather(2, rows.expand(3, -1, -1))[:, :, None] < measures[..., None]
@@ -48,10 +58,12 @@ class Counts(NamedTuple):
     Attributes:
         peers: [P, K] logit that a candidate is one thing of the phrase's kind, whether or not it is the one meant.
         picks: [P, counts, directions] probability that the phrase means the thing with so many peers that way.
+        beyond: [P, K, counts] probability that a candidate has so many peers in the direction that the phrase picks.
     """
 
     peers: Tensor
     picks: Tensor
+    beyond: Tensor
 
     def loss_terms(self, batch: Batch, gold: Gold, regression_weight: float, beta: float) -> dict[str, Tensor]:
         peers = peer_loss(self.peers, gold.peer_iou, batch.candidates.mask)
@@ -73,19 +85,21 @@ class CountingHead(nn.Module):
 
     def forward(self, scores: Scores, batch: Batch, vectors: Vectors) -> Scores:
         """With its evidence added to ε."""
-        (_, phrases, fused), candidates = vectors, batch.candidates
+        phrases, fused, candidates = vectors.phrases, vectors.fused, batch.candidates
         peers = self.peers(fused)[:, :, 0].float()
         if candidates.cues.shape[2]:
             peers = peers + candidates.cues[:, :, _HEAD_LOGIT]
         chances = peers.detach().sigmoid() * candidates.mask
         counts = counts_beyond(candidates.boxes, chances)
         count, direction, weights = self.choices(phrases).float().T[:, :, None].split([_COUNTS, _DIRECTIONS, 3])
-        picks = (3 * count).softmax(0)[:, None] * (3 * direction).softmax(0)
-        as_picked = (picks * counts).sum((0, 1))
+        count, direction = (3 * count).softmax(0), (3 * direction).softmax(0)
+        beyond = (direction * counts).sum(1)
+        as_picked = (count * beyond).sum(0)
         in_the_middle = (counts[1:, 0] * counts[1:, _DIRECTIONS // 2]).sum(0)
-        evidence = (torch.stack([as_picked, in_the_middle, chances]) + 0.02).log()
+        evidence = log_evidence(torch.stack([as_picked, in_the_middle, chances]))
         emissions = scores.emissions + (functional.softplus(weights - 2) * evidence).sum(0)
-        return scores._replace(emissions=emissions).with_extra("counts", Counts(peers, picks[..., 0].movedim(2, 0)))
+        picks = (count[:, None] * direction)[..., 0].movedim(2, 0)
+        return scores._replace(emissions=emissions).with_extra("counts", Counts(peers, picks, beyond.movedim(0, 2)))
 
 
 def peer_loss(peers: Tensor, peer_iou: Tensor, mask: Tensor) -> Tensor:

@@ -1,204 +1,116 @@
-"""One variable for each entity, however often the text names it.
+"""Decoding a text in which some phrases speak of earlier ones.
 
-The network scores each sentence on its own, and the phrases are then grouped into entities. A second CRF has a node for
-each entity, which pools what its mentions believe and takes over their edges. They all get that node's answer.
+A *follower* is a pronoun or a bare "the man". It takes its antecedent's answer, and what hangs from it is evidence for
+that answer. A phrase such as "another man" has *rivals*, whose boxes it may not take. Every other phrase keeps the
+answer that its own sentence gives it.
 """
 
-from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from grounding.crf import TreeCRF
-from grounding.crf.tree import spanning_forest
 from grounding.model.chains import as_trees
-from grounding.model.extensions.voting import vote
+from grounding.model.extensions.presence import presence_among
 from grounding.model.grounder import Decoded
-from grounding.model.pins import ABSENT, FREE, Conditioned
+from grounding.model.pins import ABSENT, FREE, Conditioned, without_edges
+from grounding.model.ranking import Ranking
 from grounding.structures.batch import Batch, Coreference, Scores
-from grounding.structures.boxes import HIT_IOU, iou
+from grounding.structures.boxes import HIT_IOU, iou, overlaps
 
-# The photo adds SLOPE * (one phrase's belief in the other's box - EVEN) to the text's log odds of coreference.
-_SLOPE, _EVEN = 4.5, 0.65
-# Boxes that overlap less than this stand for different things.
-_NEAR_IOU = 0.3
-# The least chance that a box keeps: in a sentence's marginals, and by what a repeated mention has or does.
-_FLOOR, _DOUBT = 1e-4, 0.05
-# What it costs "a man" and "another man" to have one box.
-_REPULSION = 6.0
+# Taken off the ε of a rival's place. Unlike -inf, it leaves a phrase some answer when the photo has no other.
+_RULED_OUT = 30.0
+# A box with this share inside a rival's, or the other way round, is a part of the rival or a group with it.
+_MOSTLY = 0.7
+
+DecodeSentences = Callable[[Scores, Tensor], tuple[Conditioned, Decoded]]
 
 
-def _agreement(boxes: Tensor, others: Tensor) -> Tensor:
-    """How far two boxes stand for one thing: a ramp around the IoU of a hit."""
-    return ((iou(boxes, others) - _NEAR_IOU) / 0.4).clamp(0, 1)
-
-
-def _answers(alone: Decoded) -> tuple[Tensor, Tensor]:
-    """Each phrase's [P, 4] box, and its [P] probability."""
-    boxes, absorbed = vote(alone.chosen, alone.boxes, alone.marginals.clamp_min(1e-20), _NEAR_IOU)
-    return boxes, (alone.marginals * absorbed).sum(1)
-
-
-def _belief(alone: Decoded, rows: Tensor, boxes: Tensor) -> Tensor:
-    """[N, B], the marginal that each of N phrases gives to the place of each of its [N, B, 4] boxes."""
-    return (_agreement(boxes, alone.boxes[rows]) @ alone.marginals[rows, :, None])[:, :, 0]
-
-
-def group(coreference: Coreference, alone: Decoded, apart: Tensor, pins: Tensor | None) -> Tensor:
-    """[P], the first mention of each phrase's entity. The two groups whose pairs have the best mean odds join first.
-
-    Args:
-        alone: each sentence as the network decodes it.
-        apart: [P], phrases that name no entity of the photo, as "a hat" does in "without a hat".
-        pins: two phrases that a person has pinned stay two entities.
-    """
-    later, distances = (coreference.odds > -torch.inf).nonzero().unbind(1)
-    earlier, boxes = later - 1 - distances, _answers(alone)[0]
-    beliefs = (_belief(alone, one, boxes[other, None])[:, 0] for one, other in ((later, earlier), (earlier, later)))
-    seen = _SLOPE * (torch.maximum(*beliefs) - _EVEN)
-    # Alone, "the man" has little to find its man by, so its box says less.
-    odds = coreference.odds[later, distances] + seen.where(~coreference.repeats[later], seen / 3)
-    usable = ~(apart[later] | apart[earlier])
-    sums, counts = (odds.new_zeros(len(apart), len(apart)) for _ in range(2))
-    for rows in ((later[usable], earlier[usable]), (earlier[usable], later[usable])):
-        sums[rows], counts[rows] = odds[usable].clamp_min(-9), 1
-    is_pinned = torch.zeros_like(apart) if pins is None else pins != FREE
-    means = (sums / counts.clamp_min(1)).masked_fill(is_pinned[:, None] & is_pinned, 0)
-    first = torch.arange(len(apart), device=apart.device)
-    while means.max() > 0:
-        one, other = sorted(divmod(int(means.argmax()), len(first)))
-        first[first == other] = one
-        is_pinned[one] |= is_pinned[other]
-        for table in (sums, counts):
-            table[one] = table[:, one] = table[one] + table[other]
-            table[other] = table[:, other] = table[one, one] = 0
-        means[one] = means[:, one] = (sums[one] / counts[one].clamp_min(1)).masked_fill(is_pinned[one] & is_pinned, 0)
-        means[other] = means[:, other] = 0
-    return first
-
-
-def within(batch: Batch, scores: Scores, entities: Tensor, pins: Tensor | None) -> tuple[Scores, Tensor | None]:
-    """An edge between two mentions of one entity says nothing, and a pin that one is absent holds for them all."""
-    if scores.transitions is not None:
-        is_loop = entities[batch.edges()] == entities[batch.children()]
-        scores = scores._replace(transitions=scores.transitions.masked_fill(is_loop[:, None, None], 0))
-    return scores, pins if pins is None else pins.masked_fill(torch.isin(entities, entities[pins == ABSENT]), ABSENT)
-
-
-class Merged(NamedTuple):
-    """A batch in which all the mentions of an entity have the candidates, the scores and the answer of one of them.
-
-    Attributes:
-        leaders: [P], that mention.
-    """
-
-    leaders: Tensor
-    batch: Batch
-    scores: Scores
-    decoded: Decoded
-    present: Tensor
-
-
-class _Entity(NamedTuple):
-    """The [K] `beliefs` are over the leader's candidates, and the [K, 4] `boxes` are those refined."""
-
-    leader: Tensor
-    beliefs: Tensor
-    boxes: Tensor
-
-
-def _pooled(alone: Decoded, answers: tuple[Tensor, Tensor], heard: Tensor, repeats: Tensor, below: Tensor) -> _Entity:
-    """The `heard` mentions vote. The `repeats` add only the [P, K] evidence of what hangs `below` them."""
-    boxes, sureness = (part[heard] for part in answers)
-    overlaps = iou(boxes, boxes)
-    best = (overlaps @ sureness).argmax()
-    leader, weights = heard[best], sureness * (overlaps[best] >= HIT_IOU)
-    own = alone.boxes[leader]
-
-    votes = _belief(alone, heard, own.expand(len(heard), -1, -1))
-    # The votes choose the place, and the leader's marginals choose among its near-duplicates there.
-    beliefs = votes.mean(0) ** len(heard) * (alone.marginals[leader] + _FLOOR) / (votes[best] + _FLOOR)
-    nearest = iou(own.expand(len(repeats), -1, -1), alone.boxes[repeats]).argmax(2)
-    beliefs = (beliefs + _FLOOR).log() + (below[repeats].gather(1, nearest) + _DOUBT).log().sum(0)
-    # The mean of the boxes that agree has a better extent than any one of them.
-    shift = (weights @ boxes / weights.sum() - boxes[best]) * _agreement(own, boxes[best, None])
-    return _Entity(leader, beliefs, (own + shift).clamp(0, 1))
-
-
-def _entity_crf(emissions: Tensor, ends: Tensor, transitions: Tensor) -> TreeCRF:
-    """Of edges between the [E, 2] `ends`. Those that join the same two nodes are averaged.
-
-    An edge that would close a cycle is left out. Those in which τ varies most among the likely boxes are kept first.
-    """
-    edges = defaultdict(list)
-    for (one, other), pairs in zip(ends.tolist(), transitions, strict=True):
-        if one != other:
-            edges[min(one, other), max(one, other)].append(pairs if one < other else pairs.T)
-    joined = {pair: torch.stack(own).mean(0) for pair, own in edges.items()}
-    chances, weights = emissions.softmax(1), {}
-    for (one, other), pairs in joined.items():
-        mean = chances[one] @ pairs @ chances[other]
-        weights[one, other] = float(chances[one] @ (pairs - mean).square() @ chances[other])
-    parents, labels = spanning_forest(weights, len(emissions)), emissions.shape[1]
-    kept = [
-        joined[parent, node] if parent < node else joined[node, parent].T
-        for node, parent in enumerate(parents)
-        if parent >= 0
-    ]
-    stacked = torch.stack(kept) if kept else emissions.new_zeros(0, labels, labels)
-    return TreeCRF(emissions, stacked, ends.new_tensor(parents))
-
-
-def _between_leaders(batch: Batch, boxes: Tensor, leaders: Tensor, pairs: Tensor) -> Tensor:
-    """[E, K, K] scores of the edges. Each of a leader's candidates stands for the mention's own that is nearest."""
-    rows, labels = (torch.arange(size, device=boxes.device) for size in boxes.shape[:2])
-    nearest = (iou(boxes[leaders], boxes) + batch.candidates.mask[:, None]).argmax(2)
-    nearest[leaders == rows] = labels
-    return pairs[rows[: len(pairs), None, None], nearest[batch.edges(), :, None], nearest[batch.children(), None]]
-
-
-def merge(
-    batch: Batch, chain: Conditioned, alone: Decoded, entities: Tensor, pins: Tensor | None, decoder: str
-) -> Merged:
-    """`chain` and `alone` are each sentence's own, given the pins.
-
-    A tree's distribution is the product of its marginals and of each edge's pointwise mutual information. So with those
-    as ε and τ, a sentence's evidence is counted once, and a phrase moves only if an entity beside it does.
-    """
+def decode_entities(
+    batch: Batch, scores: Scores, pins: Tensor, decode_sentences: DecodeSentences, absent_below: float
+) -> tuple[Conditioned, Decoded]:
+    """Decodes the sentences, and again whenever an earlier answer has changed what a later phrase may take."""
     assert batch.coreference is not None
-    sentences, answers, rivals = as_trees(batch, chain.to_decode), _answers(alone), batch.coreference.rivals
-    leaders, present, boxes = entities.clone(), chain.present.clone(), alone.boxes.clone()
-    emissions = (alone.marginals + _FLOOR).log()
-    informations = (sentences.conditionals() + _FLOOR).log() - emissions[batch.children(), None]
-    below = sentences.messages().masked_fill(~batch.candidates.mask, -torch.inf)
-    below = (below - below.amax(1, keepdim=True)).exp()
-    is_shared = torch.bincount(entities)[entities] > 1
-    is_pooled = is_shared & ~torch.isin(entities, entities[:0] if pins is None else entities[pins != FREE])
-    # Between two votes, an edge may only forbid. Otherwise it would reward the pair that its own sentence ruled out.
-    between_votes = is_pooled[batch.edges()] & is_pooled[batch.children()]
-    informations[between_votes] = informations[between_votes].clamp_max(0)
-    for entity in entities[is_shared].unique():
-        rows = (entities == entity).nonzero()[:, 0]
-        repeats = batch.coreference.repeats[rows] & ~batch.coreference.repeats[rows].all()
-        if pins is not None and len(fixed := rows[pins[rows] != FREE]):
-            leaders[rows], present[rows] = fixed[0], chain.present[fixed[0]]
-            continue
-        leader, emissions[leader], boxes[leader] = _pooled(alone, answers, rows[~repeats], rows[repeats], below)
-        leaders[rows], present[rows] = leader, chain.present[rows[~repeats]].logit(1e-6).mean().sigmoid()
+    antecedents = batch.coreference.antecedents
+    follows = _follows(batch.coreference, pins)
+    # Within its antecedent's sentence, the edge into a follower would close a cycle.
+    closes_a_cycle = follows & (batch.captions[antecedents] == batch.captions)
+    scores = without_edges(scores, closes_a_cycle[batch.children()])
+    conditioned, decoded = decode_sentences(scores, pins)
+    if scores.transitions is not None and follows[batch.edges()].any():
+        scores = scores._replace(emissions=scores.emissions + _evidence(batch, conditioned.to_decode, follows))
+        conditioned, decoded = decode_sentences(scores, pins)
 
-    ends = leaders[torch.cat([rivals, torch.stack([batch.edges(), batch.children()], 1)])]
-    repulsions = -_REPULSION * _agreement(*boxes[leaders[rivals]].unbind(1))
-    pairs = torch.cat([repulsions, _between_leaders(batch, alone.boxes, leaders, informations)])
-    crf = _entity_crf(emissions.masked_fill(chain.to_decode.emissions.isneginf(), -torch.inf), ends, pairs)
-    marginals = crf.marginals()
-    chosen = crf.viterbi()[0] if decoder == "viterbi" else marginals.argmax(1)
+    nearest = _nearest_candidates(batch, antecedents, torch.arange(len(pins), device=pins.device))
+    given, ruled_out = pins, torch.zeros_like(batch.candidates.mask)
+    for _ in range(len(pins)):
+        followed = nearest.gather(1, decoded.chosen[antecedents, None])[:, 0]
+        followed = followed.masked_fill(conditioned.present[antecedents] <= absent_below, ABSENT)
+        now_given = followed.where(follows, pins)
+        now_ruled_out = ruled_out | _taken_by_rivals(
+            batch.coreference, decoded, conditioned.present > absent_below, pins
+        )
+        if now_given.equal(given) and now_ruled_out.equal(ruled_out):
+            break
+        given, ruled_out = now_given, now_ruled_out
+        conditioned, decoded = decode_sentences(_without_candidates(batch, scores, ruled_out), given)
+    return conditioned, decoded
 
-    # A sentence that shares nothing keeps its own answer to the last digit, whatever else is in the batch.
-    is_tied = torch.isin(batch.captions, batch.captions[torch.cat([is_shared.nonzero()[:, 0], rivals.flatten()])])
-    chosen, marginals = chosen.where(is_tied, alone.chosen), marginals.where(is_tied[:, None], alone.marginals)
-    scores = chain.scores.of(leaders)
-    if chain.scores.transitions is not None:
-        scores = scores._replace(transitions=_between_leaders(batch, alone.boxes, leaders, chain.scores.transitions))
-    decoded = Decoded(chosen[leaders], marginals[leaders], boxes[leaders])
-    return Merged(leaders, batch._replace(candidates=batch.candidates.of(leaders)), scores, decoded, present)
+
+def with_shared_answers(rankings: Sequence[Ranking], coreference: Coreference, pins: Tensor) -> list[Ranking]:
+    """Each follower gets its antecedent's boxes and presence, and keeps its own place in the CRF."""
+    shared = list(rankings)
+    for row in _follows(coreference, pins).nonzero()[:, 0].tolist():
+        reasons = rankings[row].reasons
+        shared[row] = shared[coreference.antecedents[row]]._replace(reasons=reasons and reasons._replace(follows=True))
+    return shared
+
+
+def _follows(coreference: Coreference, pins: Tensor) -> Tensor:
+    return (coreference.antecedents >= 0) & (pins == FREE)
+
+
+def _nearest_candidates(batch: Batch, phrases: Tensor, others: Tensor) -> Tensor:
+    """[N, K]: for each candidate of N phrases, the one of the other phrase that overlaps it most."""
+    boxes, mask = batch.candidates.boxes, batch.candidates.mask
+    return (iou(boxes[phrases], boxes[others]) + mask[others, None]).argmax(2)
+
+
+def _evidence(batch: Batch, scores: Scores, follows: Tensor) -> Tensor:
+    """[P, K] to add to ε. It is a mean over an antecedent's followers, so saying a thing again adds nothing."""
+    assert batch.coreference is not None
+    into_follower = follows[batch.children()]
+    parents = batch.edges()[~into_follower].unique()
+    followers = parents[follows[parents]]
+    antecedents = batch.coreference.antecedents[followers]
+    messages = as_trees(batch, without_edges(scores, into_follower)).messages()[followers]
+    evidence = messages.gather(1, _nearest_candidates(batch, antecedents, followers))
+    counts = torch.bincount(antecedents, minlength=len(follows))[antecedents, None]
+    return torch.zeros_like(scores.emissions).index_add(0, antecedents, evidence / counts)
+
+
+def _taken_by_rivals(coreference: Coreference, decoded: Decoded, is_present: Tensor, pins: Tensor) -> Tensor:
+    """[P, K]: for a phrase that has landed on a rival's box, its candidates in that place."""
+    earlier, later = coreference.rivals.unbind(1)
+    # A pinned phrase cannot give way, so its rival does.
+    is_pinned = pins[later] != FREE
+    staying, moving = later.where(is_pinned, earlier), earlier.where(is_pinned, later)
+    staying, moving = staying[is_present[staying]], moving[is_present[staying]]
+    rival_boxes = decoded.boxes[staying, decoded.chosen[staying], None]
+    overlap, inside, around = (part[:, 0] for part in overlaps(rival_boxes, decoded.boxes[moving]))
+    collides = overlap.gather(1, decoded.chosen[moving, None]) >= HIT_IOU
+    taken = (overlap >= HIT_IOU) | (inside >= _MOSTLY) | (around >= _MOSTLY)
+
+    def of_any_rival(flags: Tensor) -> Tensor:
+        return overlap.new_zeros(len(pins), flags.shape[1]).index_add(0, moving, flags.float()) > 0
+
+    return of_any_rival(taken) & of_any_rival(collides)
+
+
+def _without_candidates(batch: Batch, scores: Scores, ruled_out: Tensor) -> Scores:
+    """A phrase is then only as likely to be there as its other candidates make it."""
+    scores = scores._replace(emissions=scores.emissions - _RULED_OUT * ruled_out)
+    if scores.presence is None:
+        return scores
+    elsewhere = presence_among(batch.candidates, scores, batch.candidates.mask & ~ruled_out)
+    return scores._replace(presence=scores.presence.minimum(elsewhere).where(ruled_out.any(1), scores.presence))

@@ -1,6 +1,8 @@
 """The single things that a phrase names: two boxes for "two men", where the chain gives the one around both."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -58,7 +60,7 @@ class InstanceHead(nn.Module):
             nn.init.zeros_(weights)
 
     def forward(self, scores: Scores, batch: Batch, vectors: Vectors) -> Scores:
-        (_, phrases, fused), candidates = vectors, batch.candidates
+        phrases, fused, candidates = vectors.phrases, vectors.fused, batch.candidates
         outputs = self.outputs(self.hidden(fused).relu_()).float()
         logits = outputs[:, :, 0] + (candidates.cues[:, :, LOGIT] if candidates.cues.shape[2] else 0)
         likely = (scores.emissions.detach().softmax(1)[:, None].to(fused.dtype) @ fused)[:, 0]
@@ -68,10 +70,20 @@ class InstanceHead(nn.Module):
         )
 
 
-def instances_within(around: Tensor, candidates: Candidates, found: Instances) -> dict[int, list[tuple[Box, float]]]:
-    """For each phrase that names several things, their boxes and probabilities within its [P, 4] decoded box."""
+def instances_within(
+    around: Tensor, candidates: Candidates, extras: Mapping[str, Any]
+) -> dict[int, list[tuple[Box, float]]]:
+    """For each phrase that names several things, their boxes and probabilities within its [P, 4] decoded box.
+
+    Their number is the likeliest, given those probabilities and what the words say of it.
+    """
+    found = extras["instances"]
     boxes, probabilities = _distinct(around, candidates, found)
-    counts = (probabilities >= _LIKELY).sum(1).maximum((probabilities[:, :2] > 0).sum(1)) * (found.several > 0)
+    # [P, MOST - 1], for taking the first 2, 3, ... of them.
+    evidence = (probabilities.clamp_max(0.999).logit() - math.log(_LIKELY / (1 - _LIKELY))).cumsum(1)[:, 1:]
+    if "numbers" in extras:
+        evidence = evidence + extras["numbers"].log_prior(MOST)
+    counts = (evidence.argmax(1) + 2) * (probabilities[:, 1] > 0) * (found.several > 0)
     return {
         row: list(zip(boxes[row, :count].tolist(), probabilities[row, :count].tolist(), strict=True))
         for row, count in enumerate(counts.tolist())

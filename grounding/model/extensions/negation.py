@@ -15,11 +15,12 @@ _SURE = 1.0
 
 
 class Roles(NamedTuple):
-    """[P] logits each, of a phrase and its parent.
+    """[P] each, of a phrase and its parent.
 
     Attributes:
-        links: that the photo shows the two together, beyond what it shows of each.
-        describes, denied: of the flags of `Phrase` that have these names.
+        links: the log probability that the two fit together, given that the photo shows each. It is never above 0, so
+            that no phrase is believed for merely standing in a sentence.
+        describes, denied: the logits of the flags of `Role` that have these names.
     """
 
     links: Tensor
@@ -47,7 +48,7 @@ class RoleHead(nn.Module):
         nn.init.constant_(self.denies.bias, -4)
 
     def forward(self, scores: Scores, batch: Batch, vectors: Vectors) -> Scores:
-        states, phrases, _ = vectors
+        states, phrases = vectors.words, vectors.phrases
         edges, children, mask = batch.edges(), batch.children(), batch.candidates.mask
         describes, level, slope = self.pair(torch.cat([phrases[edges], phrases[children]], 1)).float().unbind(1)
         links = describes.new_zeros(len(phrases))
@@ -56,7 +57,7 @@ class RoleHead(nn.Module):
             best = transitions.masked_fill(~real, -torch.inf).flatten(1).amax(1)
             # How far the likely boxes fall short of the best fit that any pair has.
             shortfall = mean_fit(batch, scores.emissions, transitions) - best
-            links = links.index_copy(0, children, level + slope * shortfall)
+            links = links.index_copy(0, children, functional.logsigmoid(level + slope * shortfall))
         describes = describes.new_full((len(phrases),), -torch.inf).index_copy(0, children, describes)
         return scores.with_extra("roles", Roles(links, describes, self._denied(states, batch)))
 

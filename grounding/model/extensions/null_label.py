@@ -4,6 +4,7 @@ A phrase is present with one less the marginal of that label. "Without a hat" co
 with the joint probability of its parts. All three are exact inference in one CRF.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -46,35 +47,37 @@ def with_null_label(batch: Batch, scores: Scores, presence: Tensor, denied: Tens
     return Scores(emissions, transitions.index_copy(0, negations, pairs - untrue))
 
 
-def allowed(gone: Tensor, labels: int) -> Tensor:
-    """[P, labels]: null for the phrases that are `gone`, and every other label for the rest."""
-    return (torch.arange(labels, device=gone.device) == labels - 1) == gone[:, None]
+def allowed(is_null: Tensor, labels: int) -> Tensor:
+    """[P, labels]: null for the phrases that `is_null` marks, and every other label for the rest."""
+    return (torch.arange(labels, device=is_null.device) == labels - 1) == is_null[:, None]
 
 
-def given(batch: Batch, scores: Scores, whole: Scores, gone: Tensor) -> Scores:
+def given(batch: Batch, scores: Scores, whole: Scores, is_null: Tensor) -> Scores:
     """The network's `scores`, given which phrases are null in the `whole` chain. Those then move no other."""
     if scores.transitions is None or whole.transitions is None:
         return scores
-    transitions = scores.transitions.where(~gone[batch.children(), None, None], whole.transitions[:, :-1, -1:])
-    return scores._replace(transitions=transitions.masked_fill(gone[batch.edges(), None, None], 0))
+    transitions = scores.transitions.where(~is_null[batch.children(), None, None], whole.transitions[:, :-1, -1:])
+    return scores._replace(transitions=transitions.masked_fill(is_null[batch.edges(), None, None], 0))
 
 
-def less_the_gone(batch: Batch, scores: Scores, gone: Tensor) -> Scores:
+def without_the_null(batch: Batch, scores: Scores, is_null: Tensor) -> Scores:
     """The scores of `given`, as a chain of the other phrases alone, with the same distribution over their boxes."""
-    rows, edges, children = (~gone).nonzero()[:, 0], batch.edges(), batch.children()
+    rows, edges, children = (~is_null).nonzero()[:, 0], batch.edges(), batch.children()
     emissions, transitions = scores.emissions, scores.transitions
     if transitions is not None:
-        emissions = emissions.index_add(0, edges, transitions[:, :, 0] * gone[children, None])
+        emissions = emissions.index_add(0, edges, transitions[:, :, 0] * is_null[children, None])
         kept = torch.searchsorted(children, rows[batch.select(rows).children()])
-        transitions = transitions[kept] * ~gone[edges[kept], None, None]
+        transitions = transitions[kept] * ~is_null[edges[kept], None, None]
     return scores._replace(emissions=emissions).of(rows)._replace(transitions=transitions)
 
 
-def null_label_loss(batch: Batch, whole: Scores, gone: Tensor) -> Tensor:
+def null_label_loss(batch: Batch, whole: Scores, is_null: Tensor) -> Tensor:
     """-log p(just these phrases are null), for each phrase. With the KL of the rest, it is the whole chain's KL."""
-    known = whole._replace(emissions=whole.emissions.masked_fill(~allowed(gone, whole.emissions.shape[1]), -torch.inf))
+    known = whole._replace(
+        emissions=whole.emissions.masked_fill(~allowed(is_null, whole.emissions.shape[1]), -torch.inf)
+    )
     free, bound = (Chains(batch, scores).crf.log_partition().sum() for scores in (whole, known))
-    return (free - bound) / len(gone)
+    return (free - bound) / len(is_null)
 
 
 def holds(crf: TreeCRF, describes: Tensor, denied: Tensor) -> Tensor:
@@ -91,32 +94,31 @@ def holds(crf: TreeCRF, describes: Tensor, denied: Tensor) -> Tensor:
     return ((marginals * rest)[:, :-1].sum(1) / marginals.sum(1)).clamp(0, 1)
 
 
-def conditioned(network: object, batch: Batch, scores: Scores, pins: Tensor | None, absent_below: float) -> Conditioned:
+def conditioned(batch: Batch, scores: Scores, pins: Tensor, absent_below: float, prior: float = 0.5) -> Conditioned:
     """The decoding step. Phrases that are less likely than `absent_below` to be there are taken to be null."""
-    presence, nothing = presence_logits(network, batch), torch.zeros_like(batch.parts)
+    assert scores.presence is not None
+    presence, nothing = scores.presence + math.log(prior / (1 - prior)), torch.zeros_like(batch.parts)
     describes, denied, in_doubt = (
         decided_roles(batch, scores) if "roles" in scores.extras else (batch.parts, nothing, nothing)
     )
     if batch.coreference and (said_absent := batch.coreference.said_absent).any():
         # Training seldom shows the head a photo that lacks some kind of person, so the detector must agree with it.
-        seen = presence.minimum(detector_presence(batch.candidates)) if batch.candidates.cues.shape[2] else presence
+        seen = scores.presence
+        seen = seen.minimum(detector_presence(batch.candidates)) if batch.candidates.cues.shape[2] else seen
         presence, in_doubt = (seen - _ABSENCE_IS_TRUE).where(said_absent, presence), in_doubt & ~said_absent
-    if pins is None:
-        whole = with_null_label(batch, scores, presence, denied)
-    else:
-        # A pin on "a hat" in "the man without a hat" says which hat he lacks, and not that he has one.
-        lacked, null = denied & (pins >= 0), scores.emissions.shape[1]
-        whole = with_null_label(batch, pinned(scores, pins.where(lacked, FREE)), presence, denied)
-        whole = pinned(whole, pins.masked_fill(pins == ABSENT, null).masked_fill(lacked, FREE))
-        scores = pinned(scores, pins)
+    # A pin on "a hat" in "the man without a hat" says which hat he lacks, and not that he has one.
+    lacked, null = denied & (pins >= 0), scores.emissions.shape[1]
+    whole = with_null_label(batch, pinned(scores, pins.where(lacked, FREE)), presence, denied)
+    whole = pinned(whole, pins.masked_fill(pins == ABSENT, null).masked_fill(lacked, FREE))
+    scores = pinned(scores, pins)
     crf = as_trees(batch, whole)
-    present = holds(crf, describes, denied).masked_fill(nothing if pins is None else pins >= 0, 1)
+    present = holds(crf, describes, denied).masked_fill(pins >= 0, 1)
     places = crf.marginals()[:, :-1]
     somewhere = places.sum(1)
-    gone = (somewhere < absent_below) | (somewhere == 0) | denied
-    scores = given(batch, scores, whole, gone)
+    is_null = (somewhere < absent_below) | (somewhere == 0) | denied
+    scores = given(batch, scores, whole, is_null)
     # A null phrase gets the box that it would have if it were there.
-    emissions = places.log().where((gone & (somewhere > 0))[:, None], scores.emissions)
+    emissions = places.log().where((is_null & (somewhere > 0))[:, None], scores.emissions)
     return Conditioned(scores, scores._replace(emissions=emissions), present, in_doubt)
 
 
@@ -157,4 +159,4 @@ class NullLabelTraining(NamedTuple):
         terms = {"nowhere": null_label_loss(batch, whole, absent)}
         if "roles" in scores.extras and self.learns_roles:
             terms["roles"] = role_loss(batch, scores.extras["roles"], describes, denied)
-        return less_the_gone(batch, given(batch, scores, whole, absent), absent), terms
+        return without_the_null(batch, given(batch, scores, whole, absent), absent), terms

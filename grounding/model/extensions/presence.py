@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from grounding.model.standardised import StandardisedLinear
-from grounding.regions.cues import BEST_LOGIT
-from grounding.structures.batch import Batch, Candidates, InputSizes
+from grounding.regions.cues import BEST_LOGIT, LOGIT
+from grounding.structures.batch import Batch, Candidates, InputSizes, Scores
 from grounding.structures.boxes import BOX_FEATURES, box_features
 from grounding.text.spans import span_means
 
@@ -22,6 +22,18 @@ def detector_presence(candidates: Candidates, line: tuple[float, float] = _FITTE
     """[P] logits from the detector alone. `line` is its logit at even odds, and the slope."""
     even, slope = line
     return slope * (candidates.cues[:, 0, BEST_LOGIT] - even)
+
+
+def presence_among(candidates: Candidates, scores: Scores, allowed: Tensor) -> Tensor:
+    """[P] logits that one of these [P, K] candidates is a thing of the phrase's kind. With no detector, any will do."""
+    even, slope = _FITTED
+    if "counts" in scores.extras:
+        logits = scores.extras["counts"].peers
+    elif candidates.cues.shape[2]:
+        logits = slope * (candidates.cues[:, :, LOGIT] - even)
+    else:
+        logits = torch.full_like(scores.emissions, torch.inf)
+    return logits.masked_fill(~allowed, -torch.inf).amax(1)
 
 
 def presence_head(network: object) -> Callable[[Batch], Tensor] | None:

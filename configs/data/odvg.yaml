@@ -1,0 +1,1 @@
+_target_: grounding.data.readers.Odvg
