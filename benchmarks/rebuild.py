@@ -102,7 +102,7 @@ def main() -> None:
     parser.add_argument(
         "--splits",
         type=user_path,
-        default=LISTS / "large",
+        default=LISTS / "shipped",
         help="lists that bound every step",
     )
     parser.add_argument("--seeds", type=int, default=2, help="how many whole runs to choose from (default: 2)")

@@ -14,16 +14,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from benchmarks.paper_table import MODELS
+from benchmarks.reproducing import hit_counts, train_once
 from grounding.cli.console import console
 from grounding.evaluation.comparison import compare, table_in
 from grounding.evaluation.entrants import Entrant, read_entrants
 from grounding.evaluation.intervals import Tally
-from grounding.evaluation.paper_table import MODELS
 from grounding.evaluation.plots import figure_bytes
 from grounding.io.own_files import write_own
 from grounding.runs.folder import RunFolder
 from grounding.training import GroundingDataModule
-from grounding.training.reproducing import hit_counts, train_once
 
 _UNCHAINED = ("HL", "HL-all", "SL")
 _ALL = (*_UNCHAINED, "HL-CCRF", "SL-CCRF")

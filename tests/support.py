@@ -32,7 +32,9 @@ def command(name, *arguments):
     """Run a command in this process, which saves its imports, and give its standard output."""
     output = io.StringIO()
     with mock.patch.object(sys, "argv", [name, *map(str, arguments)]), contextlib.redirect_stdout(output):
-        package = "recipes" if name in ("train_chunker", "calibrate") else "grounding.cli"
+        package = {"train_chunker": "recipes", "calibrate": "recipes", "reproduce": "benchmarks"}.get(
+            name, "grounding.cli"
+        )
         importlib.import_module(f"{package}.{name}").main()
     return output.getvalue()
 

@@ -1,4 +1,4 @@
-"""Does `present` follow the photo, or believe the text? SugarCrepe has captions of COCO photos, each with a false twin."""
+"""Does `present` follow the photo, or believe the text? SugarCrepe gives each true caption a false twin."""
 
 import math
 from collections import defaultdict

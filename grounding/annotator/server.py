@@ -298,13 +298,8 @@ def listening(port: int) -> socket.socket:
 
 def serve(workspace: Workspace, listener: socket.socket) -> None:
     folder, port, token = workspace.project.folder, listener.getsockname()[1], secrets.token_hex(24)
-    log.info(
-        "Open http://127.0.0.1:%d/?token=%s in a browser.\nYour work is kept in %s. Stop with Ctrl-C.",
-        port,
-        token,
-        folder,
-    )
+    server = uvicorn.Server(uvicorn.Config(application(workspace, token), log_level="warning", lifespan="off"))
     with workspace.working():
-        uvicorn.Server(uvicorn.Config(application(workspace, token), log_level="warning", lifespan="off")).run(
-            [listener]
-        )
+        log.info("Open http://127.0.0.1:%d/?token=%s in a browser.", port, token)
+        log.info("Your work is kept in %s. Stop with Ctrl-C.", folder)
+        server.run([listener])

@@ -76,9 +76,8 @@ def match_gold(photos: Sequence[Photo], candidates: Candidates, protocol: str) -
 
 def collate_labelled(encoded: Sequence[EncodedPhoto], protocol: str) -> LabelledBatch:
     batch, photos = collate(encoded), [one.photo for one in encoded]
-    flags = torch.tensor(
-        [(one.absent, one.role.describes, one.role.denied) for photo in photos for one in photo.phrases]
-    )
+    phrases = [phrase for photo in photos for phrase in photo.phrases]
+    flags = torch.tensor([(one.absent, one.role.describes, one.role.denied, one.role.rehearsed) for one in phrases])
     return LabelledBatch(batch, match_gold(photos, batch.candidates, protocol), Facts(*flags.unbind(1)), photos)
 
 

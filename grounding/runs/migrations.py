@@ -97,6 +97,7 @@ def stored_settings(values: Any, version: object, source: object, learnt_classes
             _from_version_3(values, learnt_classes)
         if version in (1, 2, 3, 4):
             values["model"]["entities"] = values["model"].get("encoders") != "paper"
+            values["rehearsal"] = 0
         return validated(Settings, values, source)
     except (KeyError, TypeError, AttributeError) as error:
         raise GroundingError(f"{source} is damaged: its settings are wrong at {error}. Restore the file.") from None

@@ -276,6 +276,9 @@ class Settings(_Group):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     test: bool = True  # false leaves the test split alone
     init: str | None = None  # a checkpoint, or shipped, whose model and weights the run starts from
+    rehearsal: Count = (
+        24  # with init and no compose.*: questions for each photo, whose answers are to stay as they were
+    )
     chunker: str | None = None  # reads the scored captions, for model.reasons or model.tree; null: the shipped one
     cache_dir: str | None = None  # null: the user's cache folder
     revisions: dict[str, str] = {}  # the commit of each hub model, by its name. A run fills in those that it uses.
@@ -305,6 +308,12 @@ class Settings(_Group):
     @property
     def composes_logic(self) -> bool:
         return any(own.compose.logic for own in (self, *map(self.of_set, self.mix)))
+
+    @property
+    def rehearses(self) -> bool:
+        """Synthetic captions teach those answers afresh, so a run that has any does not."""
+        composes = any(any(own.compose.model_dump().values()) for own in (self, *map(self.of_set, self.mix)))
+        return bool(self.init and self.rehearsal) and not composes
 
     def plain(self) -> dict[str, Any]:
         """As containers that YAML and a weights-only checkpoint can hold."""

@@ -16,7 +16,7 @@ _OF_DETECTION = (
     r"|output_dir|resume|checkpoint|split|trust"
 )
 _OF_TRAINING = (
-    r"seed|init|test|(optimizer|compose|callbacks|loss)\b.*|(image_)?encoder\.lr|candidates\.head_words|logger\.(?!mode).*"
+    r"seed|init|rehearsal|test|(optimizer|compose|callbacks|loss)\b.*|(image_)?encoder\.lr|candidates\.head_words|logger\.(?!mode).*"
     r"|model\.(dropout|regression_.*|regressed|voting_weight)"
     r"|trainer\.(max_|gradient_clip|accumulate|limit_|check_val|val_check|num_sanity|log_every).*"
 )
@@ -57,6 +57,7 @@ def _switched_off(settings: Settings) -> Iterator[tuple[str, str]]:
         (r"model\.(regression_.*|regressed)", "model.regression=true", model.regression),
         (r"model\.voting_iou", "model.voting=true", model.voting),
         (r"model\.(absent_below|present_prior)|compose\.(absent|swaps)", "model.null_label=true", model.null_label),
+        (r"rehearsal", "init, and no compose.*", settings.rehearses),
         (r"chunker", "model.reasons=true or model.tree=true", parts.reads_parts(settings)),
         (r"model\.reads_caption", "model.encoders=default", model.encoders == "default"),
         (r"encoder\.lr", "encoder.finetune=true", settings.encoder.finetune),

@@ -206,6 +206,7 @@ class Facts(NamedTuple):
     absent: Tensor
     describes: Tensor
     denied: Tensor
+    rehearsed: Tensor
 
 
 @dataclass

@@ -20,12 +20,14 @@ class Role(NamedTuple):
             `absent` if that one has none, whatever else the photo shows.
         denied: the caption says that that one has none, as in "the boy without a hat".
         peers: all the things of its kind, among which it is picked out.
+        rehearsed: its answer is whatever the model gave before it was fine-tuned.
     """
 
     any_one: bool = False
     describes: bool = False
     denied: bool = False
     peers: tuple[Box, ...] = ()
+    rehearsed: bool = False
 
 
 class Mention(NamedTuple):

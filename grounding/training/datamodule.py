@@ -15,6 +15,7 @@ from grounding.data.leaks import refuse_leaks
 from grounding.data.listing import Listing, PackedPhoto, anchors_of, as_read
 from grounding.data.preparing import Preparer, read_pixels, stored_map, text_folder
 from grounding.data.readers.base import Tested, collection_of
+from grounding.data.synthetic.rehearsing import rehearsal
 from grounding.errors import GroundingError, listed
 from grounding.evaluation.recall import PROTOCOLS
 from grounding.io.cache import ONE_PROCESS, Processes
@@ -93,6 +94,8 @@ class GroundingDataModule(LightningDataModule):
         listings = {name: self._by_set[name] for name in self.names}
         for name in [name for name in self._by_set if name not in listings]:
             listings["train"] = listings["train"].joined(self._by_set[name])
+        if self.rehearses:
+            listings["train"] = listings["train"].joined(self._rehearsal(self._by_set["train"]))
         if parts.reads_parts(self.settings) and not self.has_whole_expressions:
             # What is scored is the chain that prediction makes of each caption.
             trained_with = (self.trained or self).settings.encoder.name
@@ -105,6 +108,14 @@ class GroundingDataModule(LightningDataModule):
                 if self.sets.owner(name)[0] is self.sets.main or not listings[name].is_of_expressions:
                     listings[name] = as_read(listings[name], reader, self.settings.cache)
         return listings
+
+    @property
+    def rehearses(self) -> bool:
+        return self._trains and self.settings.rehearses and bool(self.trained and self.trained.head_words)
+
+    def _rehearsal(self, train: Listing) -> Listing:
+        known, photos = self.trained.head_words if self.trained else [], [one.unpack() for one in train.photos]
+        return Listing.of(rehearsal(photos, known, train.head_words, self.settings.rehearsal))
 
     @property
     def has_whole_expressions(self) -> bool:

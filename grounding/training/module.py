@@ -1,5 +1,6 @@
 """The LightningModule."""
 
+import copy
 import statistics
 from collections import defaultdict
 from collections.abc import Callable
@@ -29,9 +30,13 @@ from grounding.training.starting import first_network
 class GroundingModule(LightningModule):
     """After each validation or test, `answered` and `results` describe the images that it covered."""
 
-    def __init__(self, card: ModelCard, network: Model, has_absent_phrases: bool = True) -> None:
+    def __init__(
+        self, card: ModelCard, network: Model, has_absent_phrases: bool = True, rehearses: bool = False
+    ) -> None:
         super().__init__()
         self.card, self.settings, self.model = card, card.settings, network
+        # It is saved with the run, so that a resumed one has it too.
+        self.start = copy.deepcopy(network).requires_grad_(False) if rehearses else None
         # As attributes, a user's rule or loss that is a module is trained and moved with the network.
         self.targets, self.loss = parts.build_targets(card.settings), parts.build_loss(card.settings)
         self.objective = parts.build_objective(card.settings, self.targets, self.loss, has_absent_phrases)
@@ -47,13 +52,17 @@ class GroundingModule(LightningModule):
     @classmethod
     def for_data(cls, data: GroundingDataModule, prepare: Callable[[], None] | None = None) -> Self:
         """A module that is ready to train. `prepare` does the data's slow work, in place of `data.setup`."""
-        return cls(*first_network(data, prepare or data.setup), data.has_absent_phrases)
+        return cls(*first_network(data, prepare or data.setup), data.has_absent_phrases, data.rehearses)
 
     def configure_optimizers(self) -> Any:
-        return optimiser_for(self.named_parameters(), self.settings, self.trainer)
+        return optimiser_for(
+            [(name, one) for name, one in self.named_parameters() if not name.startswith("start.")],
+            self.settings,
+            self.trainer,
+        )
 
     def losses(self, item: LabelledBatch) -> dict[str, Tensor]:
-        return self.objective(self.model, item)
+        return self.objective(self.model, item, self.start)
 
     def training_step(self, item: LabelledBatch, index: int) -> Tensor:
         # Dropout then depends on the batch's place alone, and not on whether the run was interrupted before it.

@@ -8,7 +8,8 @@ from playwright.sync_api import expect
 from tests.annotator.gestures import click, confirm, drag, draw, enter, holding, point, saved, until
 
 pytestmark = pytest.mark.slow
-TEXT = "[A skier] passes [a tree]. [He] waves. [A dog] barks."
+# The detector of these tests knows the colours alone.
+TEXT = "[A red skier] passes [a green tree]. [He] waves. [A blue dog] barks."
 
 
 @pytest.fixture
@@ -35,7 +36,10 @@ def confirmed(page, folder):
     """The caption of each line of train.jsonl, with each phrase's entity and boxes."""
     confirm(page), saved(page, folder, 1)
     return [
-        (line["caption"], [(one["entity"], [[*map(round, box)] for box in one["boxes"]]) for one in line["phrases"]])
+        (
+            line["caption"],
+            [(one["entity"], [[*map(round, box)] for box in one.get("boxes", ())]) for one in line["phrases"]],
+        )
         for line in map(json.loads, (folder / "train.jsonl").read_text().splitlines())
     ]
 
@@ -43,14 +47,14 @@ def confirmed(page, folder):
 def test_an_entity_moves_through_any_of_its_mentions(page, folder):
     assert entities(page) == [0, 1, 0, 2]
     page.locator("#passage mark").nth(2).click(), draw(page, 50, 50, 56, 56), answered(page)
-    mention(page, "A skier").click(), drag(page, 53, 53, 73, 63)
+    mention(page, "A red skier").click(), drag(page, 53, 53, 73, 63)
     assert entities(page) == [0, 1, 0, 2]
     ((_, (skier, _, he, _)),) = confirmed(page, folder)
     assert skier == he == (0, [[70, 60, 76, 66]])
 
 
 def test_phrases_are_joined_and_parted_and_both_are_undone(page, folder):
-    mention(page, "A dog").click(), click(page, "Same as…"), mention(page, "a tree").click()
+    mention(page, "A blue dog").click(), click(page, "Same as…"), mention(page, "a green tree").click()
     assert entities(page) == [0, 1, 0, 1]
     page.locator("#passage mark").nth(2).click(), click(page, "Not the same")
     assert entities(page) == [0, 1, 2, 1]
@@ -93,7 +97,7 @@ def test_the_text_and_the_boxes_light_each_other_and_a_doubt_shows(page):
     page.locator("#passage mark").nth(2).hover()
     expect(page.locator("#canvas .box.lit")).to_have_count(1)
     point(page, 53, 53)
-    expect(page.locator("#passage .lit")).to_have_text(["A skier", "He"])
+    expect(page.locator("#passage .lit")).to_have_text(["A red skier", "He"])
 
     def doubting(route):
         reply = route.fetch().json()

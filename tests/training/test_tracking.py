@@ -33,6 +33,7 @@ def test_under_an_agent_the_run_is_online_and_has_the_id_that_its_sweep_gave(mon
     assert compose_settings().logger.mode == "offline"
 
 
+@pytest.mark.slow
 def test_hydras_optuna_sweeper_gets_each_val_score(tiny, tmp_path):
     sweeper = [
         "hydra/sweeper=optuna",

@@ -137,7 +137,7 @@ class NullLabelTraining(NamedTuple):
 
     def __call__(self, network: nn.Module, item: LabelledBatch) -> tuple[Scores | None, dict[str, Tensor]]:
         """The scores of the phrases that some candidate hits, given which others are absent; and the terms."""
-        captions, is_hit, (absent, describes, _) = item.batch.captions, item.is_hit, item.facts
+        captions, is_hit, (absent, describes, *_) = item.batch.captions, item.is_hit, item.facts
         presence = presence_logits(network, item.batch)
         rows = (is_hit | (absent & torch.isin(captions, captions[is_hit]) & self.in_chain)).nonzero()[:, 0]
         scores, terms = (
@@ -150,7 +150,7 @@ class NullLabelTraining(NamedTuple):
         return scores, terms
 
     def _of_chains(self, network: nn.Module, item: LabelledBatch, presence: Tensor) -> tuple[Scores, dict[str, Tensor]]:
-        batch, (absent, describes, denied) = item.batch, item.facts
+        batch, (absent, describes, denied, _) = item.batch, item.facts
         scores = network(batch)
         if "roles" not in scores.extras and not absent.any():
             return scores, {}

@@ -1,6 +1,6 @@
 import pytest
 
-from grounding.evaluation.paper_table import CONTEXTS, MODELS, SMOOTHED
+from benchmarks.paper_table import CONTEXTS, MODELS, SMOOTHED
 from tests.support import command, read_json, refusal
 
 

@@ -20,6 +20,6 @@ def main() -> None:
         parser.error("--seeds and --context-seeds must be at least 1")
 
     with console(sys.stdout):
-        from grounding.training.reproducing import reproduce
+        from benchmarks.reproducing import reproduce
 
         reproduce(arguments.output, arguments.overrides, arguments.seeds, arguments.context_seeds)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.paper_table import CONTEXTS, MODELS, SMOOTHED, paper_table
 from grounding.data.collating import match_gold
-from grounding.evaluation.paper_table import CONTEXTS, MODELS, SMOOTHED, paper_table
 from grounding.io.files import BusyError, exclusively
 from grounding.io.own_files import write_own
 from grounding.runs.checkpoint import load_checkpoint
