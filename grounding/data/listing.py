@@ -25,7 +25,7 @@ from grounding.text.passages import PassageReader
 from grounding.text.sentences import LONGEST_SENTENCE, holding, sentences_of
 
 # Raise it when a reader, `chained` or `last_word` changes what it returns.
-_VERSION = 10
+_VERSION = 11
 _CLUSTERED_PHOTOS = 3000
 
 

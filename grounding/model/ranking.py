@@ -11,7 +11,7 @@ from grounding.model.extensions.voting import vote
 from grounding.model.grounder import Decoded
 from grounding.model.pins import Conditioned
 from grounding.structures.batch import Batch, Candidates, Scores
-from grounding.structures.boxes import HIT_IOU, Box, enclosing, in_pixels, iou
+from grounding.structures.boxes import HIT_IOU, Box, enclosing, in_pixels, iou, overlap
 
 RANKS = 10
 
@@ -107,10 +107,15 @@ def rank(
         )
     ]
     if "instances" in scores.extras:
+        is_stated = (
+            scores.extras["numbers"].is_stated.tolist() if "numbers" in scores.extras else [False] * len(rankings)
+        )
         for row, several in instances_within(ranked[:, 0], batch.candidates, scores.extras).items():
-            # The decoded box grows to hold them whole.
             first, *others = rankings[row].boxes
-            around = enclosing([first, *(box for box, _ in several)])
+            around = enclosing([box for box, _ in several])
+            # The decoded box grows to hold them whole, unless their number has led to other things than it holds.
+            if not is_stated[row] or overlap(first, around) >= HIT_IOU:
+                around = enclosing([first, around])
             rankings[row] = rankings[row]._replace(boxes=[around, *others], several=several)
     if explain:
         reasons = _reasons(batch, scores, decoded)

@@ -20,6 +20,7 @@ class Role(NamedTuple):
             `absent` if that one has none, whatever else the photo shows.
         denied: the caption says that that one has none, as in "the boy without a hat".
         peers: all the things of its kind, among which it is picked out.
+        unboxed: the photo shows it, though it has no box, as "the street" often has none.
         rehearsed: its answer is whatever the model gave before it was fine-tuned.
     """
 
@@ -27,6 +28,7 @@ class Role(NamedTuple):
     describes: bool = False
     denied: bool = False
     peers: tuple[Box, ...] = ()
+    unboxed: bool = False
     rehearsed: bool = False
 
 
@@ -85,7 +87,7 @@ class Phrase(NamedTuple):
 
     @property
     def scored(self) -> bool:
-        return bool(self.boxes) or self.absent
+        return bool(self.boxes) or self.absent or self.role.unboxed
 
 
 class Caption(NamedTuple):

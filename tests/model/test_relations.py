@@ -6,9 +6,13 @@ import math
 import pytest
 import torch
 
+from grounding.model.decoding import answer
+from grounding.model.extensions.instances import Instances
 from grounding.model.extensions.negation import RoleHead
+from grounding.model.extensions.numbers import Numbers
 from grounding.model.extensions.relations import relation_chances
 from grounding.model.grounder import Vectors
+from grounding.model.ranking import Decoding
 from grounding.structures.batch import Scores
 from tests.model.test_null_label import answered, batch_of
 
@@ -58,3 +62,15 @@ def test_no_weights_make_a_phrase_likelier_for_standing_in_a_sentence(seed):
     scores = head(scores, batch, Vectors(torch.zeros(2, 4), torch.randn(2, 4), None, None))
     _, false = answered(scores, [5.0, -3.0])
     assert false.present <= 1 / (1 + math.exp(3)) + 1e-6
+
+
+@pytest.mark.parametrize(("stated", "count"), [(None, 2), (3, 3)])
+def test_a_stated_number_brings_in_a_doubtful_thing_from_outside_the_decoded_box(stated, count):
+    batch = batch_of(1, labels=3)
+    boxes = torch.tensor([[[0, 0, 0.2, 1], [0.25, 0, 0.45, 1], [0.8, 0, 1, 1], [0, 0, 0.45, 1]]])
+    candidates = batch.candidates.widened(4)._replace(boxes=boxes, mask=torch.ones(1, 4, dtype=bool))
+    numbers = Numbers(9.0 * (torch.arange(2, 9) == stated)[None] if stated else torch.zeros(1, 7))
+    instances = Instances(torch.tensor([[3.0, 2, -2, -20]]), None, torch.ones(1))
+    scores = Scores(torch.tensor([[0.0, 0, 0, 9]]), extras={"instances": instances, "numbers": numbers})
+    (found,) = answer(batch._replace(candidates=candidates), scores, Decoding("viterbi", False, 0.5, 0, False))
+    assert len(found.instances) == count and found.boxes[0][2] == pytest.approx(1 if stated else 0.45)

@@ -1,5 +1,6 @@
 """What Lightning's and Hydra's users expect to work, and settings that must reach the experiment."""
 
+import json
 import shutil
 from unittest import mock
 
@@ -14,6 +15,7 @@ from grounding.model.model import Model
 from grounding.runs.checkpoint import load_checkpoint
 from grounding.runs.folder import RunFolder
 from grounding.training import GroundingDataModule, GroundingModule, compose_settings
+from tests.prediction.paint import painted
 from tests.support import REPOSITORY, command, own_data, read_json, refusal, write_entities
 
 QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
@@ -327,3 +329,33 @@ def test_an_evaluation_of_the_training_split_scores_its_own_captions(tiny, tmp_p
         "evaluate", f"checkpoint={tmp_path}/run/checkpoints/best.ckpt", "split=train", f"output_dir={tmp_path}/train"
     )
     assert read_json(tmp_path / "train/metrics.json")["train"]["phrases"] == 32 * 8
+
+
+def test_fine_tuning_keeps_its_answers_about_other_things_and_can_be_resumed(cache, paint_model, tmp_path):
+    for seed, split in enumerate(("train", "val")):
+        image, gold = painted(seed)
+        image.save(tmp_path / f"{split}.png")
+        phrases = [{"span": [0, 6], "boxes": gold["blue"][:1]}]
+        (tmp_path / f"{split}.jsonl").write_text(
+            json.dumps({"image": f"{split}.png", "caption": "a blue waits", "phrases": phrases})
+        )
+    own = [
+        *own_data(cache, "jsonl", tmp_path),
+        f"init={paint_model}",
+        "trust=true",
+        "test=false",
+        "trainer.max_epochs=12",
+        "trainer.check_val_every_n_epoch=12",
+    ]
+
+    def chances(checkpoint):
+        return Predictor(checkpoint, trust=True).explain(painted(0)[0], "[the circle] on the left").phrases[0].marginals
+
+    drifts = []
+    for count in (0, 24):
+        command("train", *own, f"rehearsal={count}", "optimizer.lr=0.02", f"output_dir={tmp_path}/{count}")
+        drifts.append((chances(tmp_path / f"{count}/checkpoints/last.ckpt") - chances(paint_model)).abs().sum())
+    assert drifts[1] < drifts[0] / 2
+    command("train", f"resume={tmp_path}/24", "trust=true", "trainer.max_epochs=13")
+    kept, first = torch.load(tmp_path / "24/checkpoints/last.ckpt")["state_dict"], torch.load(paint_model)["state_dict"]
+    assert all(kept[name.replace("model.", "start.", 1)].equal(weight) for name, weight in first.items())

@@ -9,14 +9,14 @@ from grounding.data.synthetic import acting, describing, relating, telling_apart
 from grounding.data.synthetic.absence import Absence, LabelledAbsence
 from grounding.data.synthetic.contrasting import Contrasts, Placed
 from grounding.data.synthetic.describing import Trait
-from grounding.data.synthetic.falsifying import Falsifier
+from grounding.data.synthetic.falsifying import Falsifier, unboxed_phrases
 from grounding.data.synthetic.things import Thing, kinds, labelled_things, stand_apart, things_of
 from grounding.data.synthetic.wordings import Writer
 from grounding.structures.records import Caption, Photo
 from grounding.text.english import with_article
 
 # Raise it when the captions change: listings are cached under it.
-VERSION = 6
+VERSION = 7
 
 
 class _Kind(NamedTuple):
@@ -71,6 +71,8 @@ class Composer(NamedTuple):
                 composed[identifier].append(caption)
             composed[photo.id] += self._owners(found, writer)
             composed[photo.id] += falsifier.sentences(photo, self.swaps, writer)
+            if self.swaps and not (self.labelled or self.held_out):
+                composed[photo.id] += unboxed_phrases(photo)
             composed[photo.id] += acting.actions(photo, own, self.actions, writer)
             composed[photo.id] += self._relations(photo, found, writer)
         return [

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from grounding.data.synthetic.absence import noun_of
 from grounding.data.synthetic.contrasting import Contrasts
 from grounding.data.synthetic.wordings import Writer, moved
-from grounding.structures.records import Caption, Photo, Phrase
+from grounding.structures.records import Caption, Photo, Phrase, Role
 from grounding.text.english import colours_in, head_word, words_of
 
 # Two people may well give one thing these two colours.
@@ -73,6 +73,13 @@ class Falsifier:
                 new = writer.chance.choice(fitting)
                 if words_of(new) and self.absence.holds(new, photo):
                     yield (new[0].upper() if words[0].isupper() else new[0].lower()) + new[1:]
+
+
+def unboxed_phrases(photo: Photo) -> list[Caption]:
+    """Each alone. Real captions name much that no box outlines, and such a phrase must not be doubted for that."""
+    named = zip(photo.phrases, photo.phrase_texts, strict=True)
+    texts = {words.lower() for one, words in named if not one.scored and one.types and "notvisual" not in one.types}
+    return [Caption(0, text, (Phrase((0, len(text)), role=Role(unboxed=True)),)) for text in sorted(texts)]
 
 
 def _exchanged(caption: Caption, old: Phrase, new: str, is_checked: bool) -> Caption:

@@ -78,6 +78,9 @@ def instances_within(
     Their number is the likeliest, given those probabilities and what the words say of it.
     """
     found = extras["instances"]
+    if "numbers" in extras:
+        # No candidate may enclose just "the two on the right", so things that are counted are sought anywhere.
+        around = around.new_tensor([0, 0, 1, 1]).where(extras["numbers"].is_stated[:, None], around)
     boxes, probabilities = _distinct(around, candidates, found)
     # [P, MOST - 1], for taking the first 2, 3, ... of them.
     evidence = (probabilities.clamp_max(0.999).logit() - math.log(_LIKELY / (1 - _LIKELY))).cumsum(1)[:, 1:]

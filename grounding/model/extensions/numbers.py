@@ -13,6 +13,7 @@ from grounding.structures.batch import Batch, Gold, Scores
 FEWEST = 2
 # The last of them stands for any larger number too.
 _NUMBERS = 7
+_STATED = 0.6
 
 
 class Numbers(NamedTuple):
@@ -23,6 +24,11 @@ class Numbers(NamedTuple):
     def loss_terms(self, batch: Batch, gold: Gold, regression_weight: float, beta: float) -> dict[str, Tensor]:
         errors = functional.cross_entropy(self.logits, (gold.number - FEWEST).clamp(0, _NUMBERS - 1), reduction="none")
         return {"numbers": (errors * gold.several).mean()}
+
+    @property
+    def is_stated(self) -> Tensor:
+        """[P], whether the words leave little doubt of the number."""
+        return self.logits.softmax(1)[:, :-1].amax(1) > _STATED
 
     def log_prior(self, most: int) -> Tensor:
         """[P, most - 1], for each number from 2 to `most`."""
