@@ -7,7 +7,8 @@ model:
   relations: true
   tree: true
   null_label: true
-  absent_below: 0.3
+  present_prior: 0.69
+  absent_below: 0.1
   voting_iou: 0.27
   voting_weight: 5
 
@@ -27,8 +28,8 @@ candidates:
   colours: true
 
 optimizer:
-  # No direction helps until its count is right, so this head is slow to start.
-  rates: {counting: 5e-3}
+  # No direction helps until its count is right, so these heads are slow to start.
+  rates: {counting: 5e-3, relations: 1e-2, numbers: 6e-3}
 
 encoder:
   bf16: true

@@ -1,5 +1,5 @@
 # @package _global_
-# The shipped model. It needs data.root and mix.coco.root; data.splits=null trains it on the official splits.
+# The shipped model's design, trained from scratch. It needs data.root and mix.coco.root; data.splits=null trains it on the official splits.
 # python -m benchmarks.rebuild runs it with the chunker, several seeds and the listed COCO photos.
 defaults:
   - best
