@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from grounding.data.dependencies import as_tree
-from grounding.data.readers.base import Reader, Stamped, read_split
+from grounding.data.readers.base import Reader, read_split, stamp_of
 from grounding.data.readers.collecting import bad_boxes_in
 from grounding.data.synthetic import VERSION as COMPOSING_VERSION
 from grounding.data.synthetic import Composer
@@ -146,7 +146,7 @@ def list_split(
     tree: bool = False,
 ) -> Listing:
     """With `unboxed`, the chains also hold the phrases that have no box. A `composer` replaces the captions."""
-    stamp = reader.stamp(split) if isinstance(reader, Stamped) else None
+    stamp = stamp_of(reader, split)
     key = [_VERSION, type(reader).__qualname__, stamp, unboxed, tree, composer and (COMPOSING_VERSION, composer)]
     kept = cache_dir / "annotations" / f"listing-{digest(key)}.json"
     if stamp and (fields := read_derived(kept)):

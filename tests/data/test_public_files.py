@@ -9,7 +9,7 @@ from grounding.data.readers import JsonLines, Mdetr, Odvg, RefCoco
 from grounding.data.readers.base import read_split
 from grounding.data.sets import Coco
 from grounding.evaluation.generalised import Expression, generalised_scores
-from tests.support import command, own_data, read_json
+from tests.support import command, own_data, read_json, refusal
 
 CAPTION, MAN, DOG = "A man and a boy feed a dog", [10, 10, 50, 90], [60, 40, 120, 90]
 PHOTO = {"height": 160, "width": 160}
@@ -76,6 +76,12 @@ def test_a_file_of_another_kind_gets_the_list_of_those_that_are_read(tmp_path, r
     write_lines(tmp_path / file, {"key": "1", "noun_chunks": [[0, 8, 0.2, 0.3, 0.4, 0.7]]})
     with pytest.raises(GroundingError, match=r"These formats are read.*to ODVG"):
         read_split(reader(tmp_path), "val")
+
+
+@pytest.mark.parametrize("data", ["jsonl", "odvg", "mdetr", "refcoco"])
+def test_a_run_on_a_folder_of_another_kind_gets_that_list_too(tmp_path, cache, data):
+    (tmp_path / "region_descriptions.json").write_text("[]")
+    assert "These formats are read" in refusal("train", *own_data(cache, data, tmp_path, f"output_dir={tmp_path}/run"))
 
 
 EXPRESSIONS = {"a circle": [[10, 10, 40, 40]], "two squares": [[10, 10, 40, 40], [90, 90, 30, 30]], "a yeti": []}

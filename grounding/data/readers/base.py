@@ -4,6 +4,8 @@ import itertools
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol, runtime_checkable
@@ -64,11 +66,22 @@ class Stamped(Protocol):
         """A key that changes whenever `read` might, under which its result is cached. None: it is not cached."""
 
 
-def read_split(reader: Reader, split: str) -> list[Photo]:
+@contextmanager
+def _naming_the_formats() -> Iterator[None]:
     try:
-        photos = reader.read(split)
+        yield
     except OtherFormatError as error:
         raise GroundingError(f"{error}\n{_FORMATS}") from None
+
+
+def stamp_of(reader: Reader, split: str) -> str | None:
+    with _naming_the_formats():
+        return reader.stamp(split) if isinstance(reader, Stamped) else None
+
+
+def read_split(reader: Reader, split: str) -> list[Photo]:
+    with _naming_the_formats():
+        photos = reader.read(split)
     if not any(caption.boxed for photo in photos for caption in photo.captions):
         raise GroundingError(f"The split {split} has no phrase with a box. Give it annotated images.")
     if len({photo.id for photo in photos}) < len(photos):
