@@ -15,7 +15,7 @@ from grounding.text.english import with_article
 
 
 def _iou(mask: np.ndarray, gold: np.ndarray) -> float:
-    return np.count_nonzero(mask & gold) / max(np.count_nonzero(mask | gold), 1)
+    return int((mask & gold).sum()) / max(int((mask | gold).sum()), 1)
 
 
 def score(predictor: Predictor, root: Path, names: Sequence[str]) -> Scores:

@@ -21,7 +21,6 @@ def overlap(first, second):
 
 
 _A_KNOWN_MISS = pytest.mark.xfail(reason="the shipped model picks another of the five boys")
-_A_STRAY_BOX = pytest.mark.xfail(reason="one of the shipped model's boxes fits no boy")
 CROUCHING = [(447, 175, 498, 305), (337, 220, 390, 308)]
 BOYS = {"black": (212, 125, 277, 315), "striped": (83, 130, 165, 343), "yellow": (298, 107, 357, 315)}
 
@@ -31,8 +30,8 @@ BOYS = {"black": (212, 125, 277, 315), "striped": (83, 130, 165, 343), "yellow":
     [
         ("A boy in a yellow shirt", "yellow"),
         ("[A boy in a yellow shirt]", "yellow"),
-        pytest.param("A boy in a black shirt", "black", marks=_A_KNOWN_MISS),
-        pytest.param("[A boy in a black shirt]", "black", marks=_A_KNOWN_MISS),
+        ("A boy in a black shirt", "black"),
+        ("[A boy in a black shirt]", "black"),
         pytest.param("A boy in a striped shirt", "striped", marks=_A_KNOWN_MISS),
         pytest.param("[A boy in a striped shirt]", "striped", marks=_A_KNOWN_MISS),
     ],
@@ -57,7 +56,7 @@ def test_one_boy_is_one_boy(ask):
     assert instance.box[2] - instance.box[0] < 220
 
 
-@pytest.mark.parametrize("caption", ["every boy", pytest.param("three boys", marks=_A_STRAY_BOX)])
+@pytest.mark.parametrize("caption", ["every boy", "three boys"])
 def test_several_boys_are_an_instance_each(ask, caption):
     phrase = ask(3773323977, caption)
     assert len(phrase.instances) >= 3

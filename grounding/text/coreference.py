@@ -17,8 +17,8 @@ from grounding.text.english import (
 from grounding.text.linker import BEING
 from grounding.text.linking import Guesses, best_of
 
-# The linker's log odds below which two mentions stay apart, even on one box.
-_UNLIKELY = -6.0
+# The linker's log odds below which two mentions stay apart, even on one box. "A boy" and "that girl" get -7.
+_UNLIKELY = -6.75
 # Those above which a mention follows one with another noun.
 _SURE = 1.0
 
