@@ -22,6 +22,8 @@ _HASH_SIDE = 16
 # Of the 256 bits of a perceptual hash. Saving or resizing a photo again changes fewer.
 _MOST_CHANGED_BITS = 24
 _ROWS_AT_ONCE = 1024
+# Published sets have such slips: Flickr30k's train and test splits hold one photo under two ids.
+_FEW_COPIES = 1 / 500
 
 
 class Split(NamedTuple):
@@ -42,16 +44,21 @@ class Split(NamedTuple):
 class _Fingerprint(NamedTuple):
     """`pixels` is a digest of the decoded photo, and `look` its perceptual hash."""
 
+    id: str
     path: Path
     pixels: str
     look: str
 
 
-def refuse_leaks(splits: Sequence[Split], cache_dir: Path) -> None:
-    """A set's splits stay apart, and no set trains on a photo that another scores. Look-alikes are only counted."""
+def keep_apart(splits: Sequence[Split], cache_dir: Path) -> dict[str, set[str]]:
+    """A set's splits share no photo, and no set trains on a photo that another scores.
+
+    Returns:
+        By split, the ids of the few copies that training must leave out. More than a few are refused.
+    """
     pairs = [
         (first, second)
-        for first, second in itertools.combinations(splits, 2)
+        for first, second in itertools.combinations(sorted(splits, key=lambda split: not split.is_training), 2)
         if first.data_set == second.data_set or first.is_training != second.is_training
     ]
     for first, second in pairs:
@@ -59,21 +66,36 @@ def refuse_leaks(splits: Sequence[Split], cache_dir: Path) -> None:
             _refuse(first, second, [f"the id {name}" for name in first.files if name in second.files])
 
     fingerprints = {split.name: _fingerprints(split, cache_dir) for split in splits} if pairs else {}
+    left_out = {split.name: set[str]() for split in splits}
     for first, second in pairs:
         ours, theirs = fingerprints[first.name], fingerprints[second.name]
-        by_pixels = {one.pixels: one.path for one in theirs}
-        copies = [(one.path, by_pixels[one.pixels]) for one in ours if one.pixels in by_pixels]
-        alike = list(_look_alikes(ours, theirs))
+        by_pixels = {one.pixels: one for one in theirs}
+        copies = {one: by_pixels[one.pixels] for one in ours if one.pixels in by_pixels}
+        alike = dict(_look_alikes(ours, theirs))
         if first.data_set != second.data_set:
             # A set that takes a photo from another may resize and rename it, as RefCOCO does, but keeps its number.
-            copies += [(one, other) for one, other in alike if _number(one) == _number(other)]
-        _refuse(first, second, [f"{one}, which is {other}" for one, other in dict(copies).items()])
-        if alike:
+            copies |= {one: other for one, other in alike.items() if _number(one.path) == _number(other.path)}
+        _judge_copies(first, second, [f"{one.path}, which is {other.path}" for one, other in copies.items()])
+        if first.is_training:
+            left_out[first.name] |= {one.id for one in copies}
+        if named := [f"{one.path} and {other.path}" for one, other in alike.items() if one not in copies]:
             log.warning(
                 "Warning: %d of the photos of %s look like one of %s: %s. They may be frames of one video, or one "
                 "photo that was saved twice. Either makes the score too high.",
-                *(len(alike), first.name, second.name, listed([f"{one} and {other}" for one, other in alike], 5)),
+                *(len(named), first.name, second.name, listed(named, 5)),
             )
+    return left_out
+
+
+def _judge_copies(first: Split, second: Split, copies: Sequence[str]) -> None:
+    if len(copies) > _FEW_COPIES * len(first.files):
+        _refuse(first, second, copies)
+    elif copies:
+        outcome = f"A run that scores {second.name} does not train on them" if first.is_training else "Both score them"
+        log.warning(
+            "Warning: %d of the photos of %s are also in %s: %s. %s.",
+            *(len(copies), first.name, second.name, listed(copies, 5), outcome),
+        )
 
 
 def _refuse(first: Split, second: Split, shared: Sequence[str]) -> None:
@@ -106,10 +128,13 @@ def _fingerprints(split: Split, cache_dir: Path) -> list[_Fingerprint]:
         index[file] = [stamps[file], pixels, str(imagehash.phash(image, _HASH_SIDE))]
     if changed:
         write_derived(index_file, index)
-    return [_Fingerprint(split.images / file, *index[file][1:]) for file in stamps if file in index]
+    known = {name: file for name, file in split.files.items() if file in stamps and file in index}
+    return [_Fingerprint(name, split.images / file, *index[file][1:]) for name, file in known.items()]
 
 
-def _look_alikes(ours: Sequence[_Fingerprint], theirs: Sequence[_Fingerprint]) -> Iterator[tuple[Path, Path]]:
+def _look_alikes(
+    ours: Sequence[_Fingerprint], theirs: Sequence[_Fingerprint]
+) -> Iterator[tuple[_Fingerprint, _Fingerprint]]:
     """Each of ours that has one, with the nearest of theirs."""
     their_signs = _signs(theirs)
     for start in range(0, len(ours) if theirs else 0, _ROWS_AT_ONCE):
@@ -117,7 +142,7 @@ def _look_alikes(ours: Sequence[_Fingerprint], theirs: Sequence[_Fingerprint]) -
         changed_bits = (_HASH_SIDE**2 - _signs(some) @ their_signs.T) / 2
         for one, distances in zip(some, changed_bits, strict=True):
             if distances.min() <= _MOST_CHANGED_BITS:
-                yield one.path, theirs[distances.argmin()].path
+                yield one, theirs[distances.argmin()]
 
 
 def _signs(fingerprints: Sequence[_Fingerprint]) -> np.ndarray:

@@ -5,7 +5,7 @@ annotations change, and each photo stays packed in it until a batch asks for tha
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -120,6 +120,10 @@ class Listing(NamedTuple):
             commonest_last_words(text for photo in photos for text in photo.phrase_texts),
             digest([(photo.id, list(map(_annotated, photo.captions))) for photo in photos]),
         )
+
+    def without(self, ids: Container[str]) -> "Listing":
+        """Its counts and its identity stay those of the annotations."""
+        return self._replace(photos=[photo for photo in self.photos if photo.id not in ids])
 
     @property
     def is_of_expressions(self) -> bool:

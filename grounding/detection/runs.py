@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from grounding.data.leaks import Split, refuse_leaks
+from grounding.data.leaks import Split, keep_apart
 from grounding.data.readers import JsonLines, Odvg
 from grounding.data.sets import LabelledSet
 from grounding.data.sets.class_lists import with_prompts
@@ -68,7 +68,9 @@ class _Run:
             with suppress(GroundingError):
                 compared = {"train": data.labelled("train")} | compared
         files = {split: {photo.id: photo.file for photo in own} for split, own in compared.items()}
-        refuse_leaks([Split(name, name == "train", "", data.images, files[name]) for name in files], settings.cache)
+        checked = [Split(name, name == "train", "", data.images, files[name]) for name in files]
+        copies = keep_apart(checked, settings.cache)
+        self.photos = {name: [one for one in own if one.id not in copies[name]] for name, own in self.photos.items()}
         parts.pin_revisions(settings)
         self.detector: Any = parts.build_regions(settings, trainer.strategy.root_device)
         self.start = self.classifier(card)

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 
 from grounding.data.collating import collate, collate_labelled, reachable
 from grounding.data.dataset import PreparedSplit, SingleCaptions
-from grounding.data.leaks import refuse_leaks
+from grounding.data.leaks import keep_apart
 from grounding.data.listing import Listing, PackedPhoto, anchors_of, as_read
 from grounding.data.preparing import Preparer, read_pixels, stored_map, text_folder
 from grounding.data.readers.base import Tested, collection_of
@@ -86,7 +86,9 @@ class GroundingDataModule(LightningDataModule):
     @cached_property
     def _by_set(self) -> dict[str, Listing]:
         other_trains = [one.full_name("train") for one in self.sets.mixed if self._trains]
-        return self.sets.listings([*self.names, *other_trains], self._trains)
+        listings = self.sets.listings([*self.names, *other_trains], self._trains)
+        copies = self._copies_to_leave_out(listings)
+        return {name: own.without(copies.get(name, ()) if self._trains else ()) for name, own in listings.items()}
 
     @cached_property
     def listings(self) -> dict[str, Listing]:
@@ -150,7 +152,6 @@ class GroundingDataModule(LightningDataModule):
     def prepare(self, device: torch.device | str = "cpu", processes: Processes = ONE_PROCESS) -> None:
         """Unlike in `prepare_data`, all the processes share this work."""
         self._device = device
-        self._refuse_leaks()
         settings, listings, frozen = self.settings, self.listings, parts.reads_frozen_states(self.settings)
         parts.pin_revisions(settings)
         encoder = parts.build_encoder(settings, device)
@@ -175,13 +176,13 @@ class GroundingDataModule(LightningDataModule):
             self.trained.check_sizes(self.sizes, settings)
         self.splits = splits
 
-    def _refuse_leaks(self) -> None:
-        splits = self.sets.splits(self._by_set)
+    def _copies_to_leave_out(self, listings: dict[str, Listing]) -> dict[str, set[str]]:
+        splits = self.sets.splits(listings)
         if self.trained and parts.trains(self.trained.settings) and not any(split.is_training for split in splits):
             # A run need not have scored the split that is evaluated now.
             trained_with = self.trained.settings.model_copy(update={"cache_dir": self.settings.cache_dir})
             splits = [*DataSets(trained_with).training_splits(), *splits]
-        refuse_leaks(splits, self.settings.cache)
+        return keep_apart(splits, self.settings.cache)
 
     @cached_property
     def anchors(self) -> Sequence[Sequence[float]]:

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from grounding import GroundingError
-from grounding.data.leaks import Split, refuse_leaks
+from grounding.data.leaks import Split, keep_apart
 from grounding.regions.shapes import ShapeExtractor
 from tests.prediction.paint import Paint
 from tests.support import command, own_data, refusal
@@ -60,6 +60,27 @@ def test_a_shared_photo_is_refused_before_any_extraction(arguments, root, monkey
             command(program, *arguments)
 
 
+def test_a_few_copies_are_named_and_never_trained_on(arguments, root, monkeypatch, tmp_path):
+    monkeypatch.setattr("grounding.data.leaks._FEW_COPIES", 1 / 3)
+    write_split(root, "test", ["4.jpg", "copy.jpg"])
+    said = command("train", *arguments)
+    assert "does not train on them" in said and "copy.jpg" in said and "look like" not in said
+    write_split(root, "train", ["1.jpg", "2.jpg"])
+    command("train", *arguments, f"output_dir={tmp_path / 'clean'}")
+    with_copy, clean = (json.loads((tmp_path / run / "provenance.json").read_text()) for run in ("run", "clean"))
+    assert with_copy["photos"] == clean["photos"]
+
+
+def test_the_official_splits_of_flickr30k_run_despite_their_copy(flickr, tmp_path):
+    def split(name):
+        ids = (flickr / f"{name}.txt").read_text().split()
+        # The others need not be read.
+        files = {one: f"{one}.jpg" if one in ("2851198725", "3050606344") else "none.jpg" for one in ids}
+        return Split(name, name == "train", "", flickr / "flickr30k-images", files)
+
+    assert keep_apart([split("test"), split("train")], tmp_path) == {"train": {"2851198725"}, "test": set()}
+
+
 def test_a_photo_that_was_saved_again_is_named_and_not_refused(arguments, root):
     write_split(root, "val", ["3.jpg", "again_000.jpg"])
     said = command("train", *arguments)
@@ -90,7 +111,7 @@ def test_entities_lists_that_share_an_id_are_refused_with_no_photo_there(scenes,
 def test_between_sets_a_resized_copy_is_known_by_its_number_and_its_look(root, tmp_path):
     def check(*files, is_training=False):
         trained = Split("train", True, "ours", root, {"0": "0.jpg"})
-        refuse_leaks([trained, Split("their_val", is_training, "theirs", root, dict(files))], tmp_path)
+        keep_apart([trained, Split("their_val", is_training, "theirs", root, dict(files))], tmp_path)
 
     check(("0", "1.jpg"))
     check(("0", "copy.jpg"), is_training=True)
