@@ -19,7 +19,7 @@ _SEPARATORS = (", ", ", ", " . ", ". ", "; ", ",", " | ", " and ", " or ")
 
 
 def typed_captions(real: Sequence[Caption], count: int) -> list[Caption]:
-    """Questions, commands, lists, bare nouns, places and descriptions, made of the phrases of `real` captions."""
+    """Questions, commands, lists, bare nouns, places, descriptions and landmarks, from the phrases of `real` ones."""
     chance = random.Random(0)
     writer = Writer(chance, held_out=False)
     phrases = sorted(
@@ -53,17 +53,22 @@ def typed_captions(real: Sequence[Caption], count: int) -> list[Caption]:
         item = chance.choice(COLOURS) if relation == "looks" else "{y}" if link.endswith(" no") else "{b}"
         return f"[{subject()}] {link} [{item}]"
 
+    def related() -> str:
+        way = chance.choice([*sorted(WORDINGS["relations"]), "side", "side"])
+        link = writer.pick(WORDINGS["relations"][way]).format(side=chance.choice(SIDES))
+        return f"[{subject()}] {link} [{chance.choice(['the {y}', 'the {y}', '{b}'])}]"
+
     def listed(names: str, separator: str) -> str:
         return separator.join(f"[{{{name}}}]" for name in names[: chance.randint(2, len(names))])
 
     forms = [
         *[
             lambda: writer.pick(PROSE["commands"]).replace(
-                "{}", chance.choice(["[{a}]", "[{a}]", "[{a}] and [{b}]", placed(), described()])
+                "{}", chance.choice(["[{a}]", "[{a}]", "[{a}] and [{b}]", placed(), described(), related()])
             )
         ]
         * 4,
-        *[placed, described] * 2,
+        *[placed, described, related] * 2,
         lambda: chance.choice(["[{a}]", "[{x}]"]),
         lambda: listed(chance.choice(["abc", "xyzw"]), chance.choice(_SEPARATORS)) + chance.choice(["", "", " ."]),
         lambda: chance.choice(["[{x}] [{y}] [{z}]", "[{x}] [{y}] [{z}] [{w}]"]),
