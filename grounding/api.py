@@ -21,6 +21,7 @@ from grounding.prediction.loading import load_model
 from grounding.prediction.masks import Masker
 from grounding.prediction.pins import Pins, checked_boxes
 from grounding.prediction.pipeline import Pipeline
+from grounding.runs.settings import check_effort
 from grounding.structures.records import Caption, Span
 from grounding.text.reading import Label, Typed, read_typed
 
@@ -61,10 +62,8 @@ class Predictor:
         effort: str | None = None,
         cache_dir: str | Path | None = None,
     ) -> None:
-        if effort not in (None, "fast", "normal", "thorough"):
-            raise GroundingError(f"The effort must be fast, normal or thorough, and is {effort!r}.")
         self._model = load_model(checkpoint, encoder, detector, device, trust, cache_dir, image_encoder)
-        self.effort = effort or self._model.settings.effort
+        self.effort = check_effort(effort or self._model.settings.effort)
         self._pipeline = Pipeline(self._model, chunker)
         self._masker = Masker(segmenter, self._model.device)
         self._questions: LRUCache[str, list[Label] | Caption] = LRUCache(_REMEMBERED_QUESTIONS)

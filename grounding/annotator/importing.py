@@ -192,5 +192,6 @@ def import_path(
         *(f"{count:,} {fate}." for fate, count in fates.items()),
     ]
     said += filter(None, [renumbered])
-    said += [f"{len(problems):,} were left out.", *problems[:5]] * bool(problems)
+    if problems:
+        said += [f"{len(problems):,} were left out.", *problems[:5]]
     return " ".join([*said, *(f"{note.rstrip('.')}." for note in (data.notes if data else ()))])

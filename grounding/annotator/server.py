@@ -1,7 +1,6 @@
 """The page's web server. It answers only this machine's own page, opened with the token that it printed."""
 
 import contextlib
-import io
 import json
 import logging
 import secrets
@@ -29,7 +28,7 @@ from grounding.detection.prompts import prompt_for
 from grounding.errors import GroundingError
 from grounding.io import limits
 from grounding.io.files import user_path
-from grounding.io.images import read_image
+from grounding.io.images import thumbnail
 
 log = logging.getLogger(__name__)
 
@@ -227,11 +226,9 @@ def _photo_routes(workspace: Workspace) -> APIRouter:
         return Response(content, headers=_FOREVER, media_type="image/png" if suffix == ".png" else "image/jpeg")
 
     @routes.get("/{number}/{digest}/small")
-    def thumbnail(number: int, digest: str) -> Response:
-        image, content = read_image(project.path(project.photo(number))), io.BytesIO()
-        image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-        image.save(content, "JPEG")
-        return Response(content.getvalue(), headers=_FOREVER, media_type="image/jpeg")
+    def small_picture(number: int, digest: str) -> Response:
+        content = thumbnail(project.path(project.photo(number)), _THUMBNAIL_SIDE)
+        return Response(content, headers=_FOREVER, media_type="image/jpeg")
 
     return routes
 

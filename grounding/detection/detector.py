@@ -16,7 +16,7 @@ from grounding.detection.examples import Example, checked_examples, labelled
 from grounding.detection.learning import Outcome, learn
 from grounding.detection.phrases import as_phrase, as_scored, class_phrase, pinned
 from grounding.detection.probe import Probe, superseded
-from grounding.detection.views import AugmentedRegions, check_effort, views_for
+from grounding.detection.views import AugmentedRegions, views_for
 from grounding.errors import GroundingError, listed
 from grounding.io.files import digest, user_path
 from grounding.io.images import ImageLike
@@ -28,6 +28,7 @@ from grounding.prediction.loading import LoadedModel, load_model
 from grounding.prediction.photos import KnownPhoto
 from grounding.prediction.pipeline import Pipeline
 from grounding.runs.checkpoint import exported, load_checkpoint
+from grounding.runs.settings import check_effort
 from grounding.structures.objects import AnnotatedPhoto, Detection, one_class_each
 from grounding.structures.records import Caption, Phrase
 from grounding.text.passages import Passage

@@ -7,22 +7,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from grounding.errors import GroundingError
 from grounding.regions.store import Regions
 from grounding.regions.tiling import Size, View, grid, is_long, joined, whole_and_strips
 
-EFFORTS = ("fast", "normal", "thorough")
 # The detector sees 768 pixels a side. A photo that is longer than the first of these holds detail that only tiles show,
 # and no tile is longer than the second.
 _LONGEST_WHOLE, _LONGEST_TILE = 960, 1400
 _OVERLAP = 1 / 3
 _MOST_TILES_A_SIDE = 5
-
-
-def check_effort(effort: str) -> str:
-    if effort not in EFFORTS:
-        raise GroundingError(f"The effort must be fast, normal or thorough, and is {effort!r}.")
-    return effort
 
 
 def views_for(size: Size, effort: str) -> list[View]:

@@ -1,7 +1,6 @@
 """The report page: report.html with one run's data inside it."""
 
 import base64
-import io
 import json
 import logging
 from pathlib import Path
@@ -10,7 +9,7 @@ from grounding.errors import GroundingError
 from grounding.evaluation import tables
 from grounding.evaluation.analysis import analyse
 from grounding.io.files import read_json
-from grounding.io.images import read_image
+from grounding.io.images import thumbnail
 from grounding.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -52,7 +51,4 @@ def render_report(run: RunFolder, split: str | None, images: Path) -> str:
 def _thumbnail(path: Path) -> str | None:
     if not path.is_file():
         return None
-    image, content = read_image(path), io.BytesIO()
-    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    image.save(content, "JPEG", quality=70)
-    return "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()
+    return "data:image/jpeg;base64," + base64.b64encode(thumbnail(path, _THUMBNAIL_SIDE)).decode()

@@ -154,6 +154,13 @@ def load_image(image: ImageLike) -> Image.Image:
     return source if isinstance(source, Image.Image) else read_image(source)
 
 
+def thumbnail(path: Path, side: int) -> bytes:
+    """As a JPEG."""
+    image = read_image(path)
+    image.thumbnail((side, side))
+    return image_bytes(image, Path("thumbnail.jpg"))
+
+
 def image_bytes(picture: Image.Image, path: Path) -> bytes:
     """In the format that the name of `path` asks for."""
     content = io.BytesIO()

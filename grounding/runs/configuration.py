@@ -57,7 +57,8 @@ def _checked(values: dict[str, Any], typed: Sequence[str] = ()) -> Settings:
     paths += [(settings.regions, "source"), (settings, "cache_dir"), (settings, "chunker")]
     names = [(settings.encoder, "name"), (settings.image_encoder, "name"), (settings.regions, "model")]
     paths += [(group, key) for group, key in names if user_path(getattr(group, key) or "").is_dir()]
-    paths += [(settings, "init")] * (settings.init != "shipped")
+    if settings.init != "shipped":
+        paths.append((settings, "init"))
     for group, key in paths:
         if value := getattr(group, key):
             setattr(group, key, os.path.abspath(user_path(value)))  # noqa: PTH100  (links stay as typed)

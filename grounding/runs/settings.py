@@ -10,6 +10,7 @@ from pydantic import NonNegativeInt as Count
 from pydantic import PositiveFloat as Rate
 from pydantic import PositiveInt as Size
 
+from grounding.errors import GroundingError
 from grounding.io import limits
 from grounding.io.files import user_path, validated
 
@@ -276,9 +277,7 @@ class Settings(_Group):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     test: bool = True  # false leaves the test split alone
     init: str | None = None  # a checkpoint, or shipped, whose model and weights the run starts from
-    rehearsal: Count = (
-        24  # with init and no compose.*: questions for each photo, whose answers are to stay as they were
-    )
+    rehearsal: Count = 24  # with init and no compose.*: questions for each photo, whose answers are to stay
     chunker: str | None = None  # reads the scored captions, for model.reasons or model.tree; null: the shipped one
     cache_dir: str | None = None  # null: the user's cache folder
     revisions: dict[str, str] = {}  # the commit of each hub model, by its name. A run fills in those that it uses.
@@ -332,6 +331,12 @@ def defaults(group: type[BaseModel] = Settings) -> dict[str, Any]:
         elif not field.is_required():
             values[field.alias or name] = list(field.default) if isinstance(field.default, tuple) else field.default
     return values
+
+
+def check_effort(effort: str) -> str:
+    if effort not in ("fast", "normal", "thorough"):
+        raise GroundingError(f"The effort must be fast, normal or thorough, and is {effort!r}.")
+    return effort
 
 
 def default_cache() -> Path:

@@ -161,8 +161,8 @@ class GroundingDataModule(LightningDataModule):
         anchors, photos = self.anchors, [one for own in listings.values() for one in own.photos]
         image_of = self._image_inputs(photos, device, processes)
         source = parts.build_regions(settings, device, anchors)
-        counted = listings[self.names[0]].head_words[: settings.candidates.head_words] * isinstance(source, Detector)
-        self.head_words = self.trained.head_words if self.trained else counted
+        counted = listings[self.names[0]].head_words if isinstance(source, Detector) else []
+        self.head_words = self.trained.head_words if self.trained else counted[: settings.candidates.head_words]
         proposer = Proposer(source, parts.candidate_rule(settings), self.head_words)
         regions = self._stored_regions(proposer, photos, processes)
 

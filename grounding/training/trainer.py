@@ -28,9 +28,9 @@ log = logging.getLogger(__name__)
 
 
 def _as_list(value: Any) -> list[Any]:
-    return (
-        list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else [value] * bool(value)
-    )
+    if isinstance(value, dict):
+        return list(value.values())
+    return value if isinstance(value, list) else [value]
 
 
 def _callbacks(settings: Settings) -> list[Any]:
@@ -66,7 +66,7 @@ def build_trainer(settings: Settings, folder: Path, with_callbacks: bool = True)
             **options
             | {
                 "callbacks": callbacks + [TQDMProgressBar(refresh_rate=10)] * (bar and not own_bar),
-                "plugins": [WholeCheckpointIO(), *_cluster(), *_as_list(options.get("plugins"))],
+                "plugins": [WholeCheckpointIO(), *_cluster(), *_as_list(options.get("plugins") or [])],
                 "enable_progress_bar": bar,
                 "enable_model_summary": summary,
                 "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),

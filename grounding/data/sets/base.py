@@ -138,7 +138,8 @@ class LabelledSet:
             log.warning("Warning: %s", note)
 
     def _count(self, paths: Sequence[Path], what: str) -> None:
-        self._note([f"{len(paths)} {what}: {listed([relative(path, self.root) for path in paths], 10)}"] * bool(paths))
+        if paths:
+            self._note([f"{len(paths)} {what}: {listed([relative(path, self.root) for path in paths], 10)}"])
 
     def has(self, split: str) -> bool:
         return split in self._splits or split in self.contents.faults
