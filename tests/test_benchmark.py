@@ -112,11 +112,10 @@ def test_a_small_rebuild_runs_in_one_piece_from_an_empty_cache(flickr, tmp_path)
 
 
 def test_the_shipped_weights_have_the_settings_of_their_experiment():
-    wanted = compose_settings("experiment=continued", "data.root=.", "mix.coco.root=.").flat()
+    wanted = compose_settings("experiment=shipped", "data.root=.", "mix.coco.root=.").flat()
     given = load_checkpoint(SHIPPED_GROUNDER).card.settings.flat()
-    given.setdefault("optimizer.rates.counting", given["optimizer.lr"])
     differing = {key for key in wanted if wanted[key] != given[key] and not key.startswith("logger.")}
-    assert differing - {"seed", "trainer.enable_progress_bar"} == {"init", "data.root", "data.splits", "mix.coco.root"}
+    assert differing - {"seed", "trainer.enable_progress_bar"} == {"data.root", "data.splits", "mix.coco.root"}
 
 
 def test_the_readme_has_the_rows_that_the_command_prints():

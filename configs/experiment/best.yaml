@@ -7,7 +7,7 @@ model:
   relations: true
   tree: true
   null_label: true
-  present_prior: 0.69
+  present_prior: 0.57
   absent_below: 0.1
   voting_iou: 0.27
   voting_weight: 5
@@ -30,11 +30,13 @@ candidates:
 optimizer:
   # No direction helps until its count is right, so these heads are slow to start.
   rates: {counting: 5e-3, relations: 1e-2, numbers: 6e-3}
+  # This head would soon learn the words of its training photos by heart.
+  decays: {presence: 2}
 
 encoder:
   bf16: true
 
 trainer:
-  max_epochs: 4
+  max_epochs: 6
   # Sides and sizes improve to the end, which val cannot see, so the final weights are kept.
-  check_val_every_n_epoch: 4
+  check_val_every_n_epoch: 6

@@ -126,7 +126,10 @@ def _prompt(words: str) -> str:
 
 
 def stored_weights(weights: dict[str, Any], version: int, prefix: str = "") -> dict[str, Any]:
-    """Before version 5, a lone network was no member, and any network behind an image encoder was its `network`."""
+    """Before version 5, a lone network was no member, and any network behind an image encoder was its `network`.
+
+    A presence head then weighed all the candidates alike.
+    """
     if version >= 5:
         return weights
     has_image_encoder = any(name.startswith(f"{prefix}image_encoder.project.") for name in weights)
@@ -136,6 +139,8 @@ def stored_weights(weights: dict[str, Any], version: int, prefix: str = "") -> d
             name = name.removeprefix(f"{prefix}network." if has_image_encoder else prefix)
             name = prefix + (name if re.match(r"members\.\d", name) else f"members.0.{name}")
         moved[name] = weight
+        if name.endswith(".presence.cues.spread"):
+            moved[name.replace("cues.spread", "sharpness")] = weight.new_zeros(())
     return moved
 
 

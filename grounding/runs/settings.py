@@ -189,6 +189,7 @@ class Optimizer(_Group):
     rates: dict[str, Weight] = {}  # in place of lr, for parts of the network, as in +optimizer.rates.counting=1e-2
     betas: tuple[Fraction, Fraction] = (0.9, 0.98)
     weight_decay: Weight = 0.1
+    decays: dict[str, Weight] = {}  # in place of weight_decay, for parts, as in +optimizer.decays.presence=2
     schedule: Literal["linear", "constant"] = "linear"  # linear: warm up, then fall to zero
 
 

@@ -329,6 +329,15 @@ def pronouns_for(nouns: Iterable[str]) -> Pronouns | None:
     return genders[0] if len(genders) == 1 else None if nouns & PEOPLE or genders else IT
 
 
+def differ_in_gender(pronoun: str, noun: str) -> bool:
+    """Only where the noun leaves no doubt.
+
+    >>> differ_in_gender("Her", "boy"), differ_in_gender("her", "child"), differ_in_gender("they", "boy")
+    (True, False, False)
+    """
+    return (pronoun.lower() in HE and noun in _FEMALE) or (pronoun.lower() in SHE and noun in _MALE)
+
+
 def split_possessor(phrase: str) -> tuple[str, str]:
     """The owner that a phrase begins with, if any, and the rest.
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from grounding.structures.records import NO_PARENT, Caption, Phrase
-from grounding.text.english import HE, SHE, negates, split_negation, split_owner
+from grounding.text.english import HE, SHE, differ_in_gender, head_word, negates, split_negation, split_owner
 from grounding.text.linker import NOT_A_THING, PRONOUN, SAID_ABSENT, Described, Links
 
 # By the rows of an earlier and a later phrase.
@@ -84,10 +84,11 @@ class _Linking:
             self._keep(row, parent=self._parent(row))
 
     def _settle_pronoun(self, row: int) -> None:
-        parent = self._parent(row)
-        if (referent := best_of(self.guesses.antecedents, self.stand_ins, row, above=0)) is None:
+        parent, pronoun = self._parent(row), self.caption.words_of(self.caption.phrases[row])
+        agreeing = [one for one in self.stand_ins if not differ_in_gender(pronoun, self._head(self.stand_ins[one]))]
+        if (referent := best_of(self.guesses.antecedents, agreeing, row, above=0)) is None:
             if row not in self.owners:
-                is_person = self.caption.words_of(self.caption.phrases[row]).lower() in (*HE, *SHE)
+                is_person = pronoun.lower() in (*HE, *SHE)
                 self._keep(row, parent=parent, is_pronoun=True, words="a person" if is_person else None)
             return
         noun = self._noun(self.stand_ins[referent])
@@ -105,6 +106,9 @@ class _Linking:
     def _noun(self, row: int) -> int:
         antecedent = self.kept[row].mention.antecedent
         return row if antecedent is None else antecedent
+
+    def _head(self, row: int) -> str:
+        return head_word(self.caption.words_of(self.kept[self._noun(row)]))
 
     def _in_sentence(self, row: int) -> list[int]:
         """The phrases before it. For a part of a marked expression, only those of that expression."""

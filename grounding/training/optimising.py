@@ -16,11 +16,11 @@ _WARM_UP = 0.05
 Named = Iterable[tuple[str, nn.Parameter]]
 
 
-def _by_part(parameters: Named, parts: Mapping[str, float]) -> dict[str | None, list[nn.Parameter]]:
-    """Each goes to the outermost of the submodules named in `parts` that holds it, or else to None."""
-    groups: dict[str | None, list[nn.Parameter]] = {part: [] for part in (None, *parts)}
+def _by_part(parameters: Named, parts: Mapping[str, float]) -> dict[str, list[nn.Parameter]]:
+    """Each goes to the outermost of the submodules named in `parts` that holds it, or else under no name."""
+    groups: dict[str, list[nn.Parameter]] = {part: [] for part in ("", *parts)}
     for name, value in parameters:
-        groups[next((part for part in name.split(".") if part in parts), None)].append(value)
+        groups[next((part for part in name.split(".") if part in parts), "")].append(value)
     return groups
 
 
@@ -29,10 +29,15 @@ def optimiser_for(parameters: Named, settings: Settings, trainer: Trainer) -> An
     own, rates = settings.optimizer, {"bert": settings.encoder.lr}
     # Only where there is one, since a stored optimiser must have the groups that it had.
     rates |= {"backbone": settings.image_encoder.lr} if settings.image_encoder.finetune else {}
-    parts = _by_part(parameters, rates := rates | own.rates)
-    if empty := [part for part in own.rates if not parts[part]]:
-        raise GroundingError(f"optimizer.rates.{empty[0]} names no part of this network, such as `emissions`.")
-    groups = [{"params": values, "lr": rates[part] if part else own.lr} for part, values in parts.items()]
+    rates = dict.fromkeys(own.decays, own.lr) | rates | own.rates
+    parts = _by_part(parameters, rates)
+    for key, named in (("rates", own.rates), ("decays", own.decays)):
+        if empty := [part for part in named if not parts[part]]:
+            raise GroundingError(f"optimizer.{key}.{empty[0]} names no part of this network, such as `emissions`.")
+    groups = [
+        {"params": values, "lr": rates.get(part, own.lr), "weight_decay": own.decays.get(part, own.weight_decay)}
+        for part, values in parts.items()
+    ]
     # Lightning refuses to clip the gradients of a fused optimiser under mixed precision.
     fused = not (trainer.gradient_clip_val and "mixed" in trainer.precision)
     optimizer = torch.optim.AdamW(groups, own.lr, own.betas, weight_decay=own.weight_decay, fused=fused)

@@ -49,6 +49,7 @@ def test_only_things_become_phrases(read, text, things):
         ("A man rests on a bench. A dog sits near him. It has a collar.", "It", "A dog"),
         ("Two girls ride a pony. They are laughing.", "They", "Two girls"),
         ("A boy waves at a girl. Her dress is red.", "Her", "a girl"),
+        ("A girl talks to a boy. He holds a cup.", "He", "a boy"),
     ],
 )
 def test_a_pronoun_is_looked_for_by_its_noun(read, text, pronoun, noun):

@@ -123,6 +123,14 @@ def test_the_rates_warm_up_and_fall_and_each_epoch_has_its_own_order(tiny, tmp_p
     assert all(step["training"] for step in Watch.steps)
 
 
+def test_a_part_may_have_a_weight_decay_of_its_own(tiny):
+    module, _ = ready(*tiny, "optimizer.schedule=constant", "+optimizer.decays.emissions=2")
+    module.trainer = Trainer(**QUIET)
+    rest, own, _ = module.configure_optimizers().param_groups
+    assert set(own["params"]) == set(module.model.members[0].emissions.parameters())
+    assert (rest["weight_decay"], own["weight_decay"], own["lr"]) == (0.1, 2, rest["lr"])
+
+
 def test_a_part_may_have_a_rate_of_its_own(tiny):
     module, _ = ready(*tiny, "model.members=2", "optimizer.schedule=constant", "+optimizer.rates.transitions=0.5")
     module.trainer = Trainer(**QUIET)

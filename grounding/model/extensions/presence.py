@@ -16,6 +16,7 @@ _WIDTH = 64
 _FITTED = (-3.7, 1.6)
 # Where the head starts from. Its weights are a correction to this, so it cannot change.
 _START = (-2.6, 1.1)
+_SHARPNESS = 3.0
 
 
 def detector_presence(candidates: Candidates, line: tuple[float, float] = _FITTED) -> Tensor:
@@ -52,7 +53,13 @@ def presence_logits(network: object, batch: Batch) -> Tensor:
 
 
 class PresenceHead(nn.Module):
-    """Corrects the detector's verdict, from the words and from the best that any candidate shows."""
+    """Corrects the detector's verdict, from the words, the best of any candidate, and the box that it believes in.
+
+    Attributes:
+        sharpness: multiplies the detector's logits before they weigh the candidates. At 0, all weigh the same.
+    """
+
+    sharpness: Tensor
 
     def __init__(self, sizes: InputSizes, dropout: float) -> None:
         super().__init__()
@@ -61,6 +68,7 @@ class PresenceHead(nn.Module):
         self.cues = StandardisedLinear(sizes.cues + BOX_FEATURES, _WIDTH)
         self.dropout = nn.Dropout(dropout)
         self.score = nn.Sequential(nn.Linear(2 * _WIDTH, _WIDTH), nn.GELU(), nn.Linear(_WIDTH, 1))
+        self.register_buffer("sharpness", torch.tensor(_SHARPNESS))
 
     def forward(self, batch: Batch) -> Tensor:
         candidates = batch.candidates
@@ -70,7 +78,9 @@ class PresenceHead(nn.Module):
         regions = nn.functional.embedding(candidates.members[:, :, 0], self.dropout(self.regions(batch.features)))
         cues = self.cues(torch.cat([candidates.cues, box_features(candidates.boxes)], 2))
         shown = (regions * gate + cues + bias).relu() * candidates.mask[:, :, None]
-        pooled = torch.cat([shown.amax(1), shown.sum(1) / candidates.mask.sum(1, keepdim=True)], 1)
+        logits = candidates.cues[:, :, LOGIT] if detected else torch.zeros_like(candidates.boxes[:, :, 0])
+        belief = (self.sharpness * logits).masked_fill(~candidates.mask, -torch.inf).softmax(1)
+        pooled = torch.cat([shown.amax(1), (belief[:, :, None] * shown).sum(1)], 1)
         return self.score(pooled)[:, 0].float() + (detector_presence(candidates, _START) if detected else 0)
 
 
