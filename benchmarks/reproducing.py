@@ -1,6 +1,5 @@
 """The paper's experiments: which runs they need, and running those that are not done."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,8 +17,6 @@ from grounding.structures.boxes import HIT_IOU
 from grounding.training.datamodule import GroundingDataModule
 from grounding.training.evaluating import evaluate
 from grounding.training.fitting import train
-
-log = logging.getLogger(__name__)
 
 
 def reproduce(output: Path, overrides: Sequence[str], seeds: int, context_seeds: int) -> None:
@@ -40,7 +37,7 @@ def reproduce(output: Path, overrides: Sequence[str], seeds: int, context_seeds:
         for style, suffix in (("markdown", "md"), ("latex", "tex")):
             table = paper_table(runs | {SMOOTHED: smoothed}, split, hit_counts(data, split), style)
             write_own(output / f"{split}_table.{suffix}", table + "\n", "reproduce.py")
-        log.info("Wrote %s and .tex", output / f"{split}_table.md")
+        print(f"Wrote {output / split}_table.md and .tex")
 
 
 def train_once(output: Path, name: str, seed: int, overrides: Sequence[str]) -> None:
@@ -55,10 +52,10 @@ def train_once(output: Path, name: str, seed: int, overrides: Sequence[str]) -> 
                 settings.logger.id = stored.logger.id
                 check_same_experiment(folder, stored, settings)
             if not folder.metrics.exists():
-                log.info("\n%s, seed %d", name, seed)
+                print(f"\n{name}, seed {seed}", flush=True)
                 train(settings, folder.path, resume=folder.config.exists())
     except BusyError:
-        log.info("%s, seed %d, is with another process.", name, seed)
+        print(f"{name}, seed {seed}, is with another process.")
 
 
 def _smoothed(run: RunFolder, split: str, output: Path) -> Path:

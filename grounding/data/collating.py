@@ -52,7 +52,9 @@ def _coreference(captions: Sequence[Caption]) -> Coreference | None:
             said_absent.append(phrase.mention.said_absent)
     if max(antecedents) < 0 and not rivals and not any(said_absent):
         return None
-    return Coreference(torch.tensor(antecedents), torch.tensor(rivals).long().view(-1, 2), torch.tensor(said_absent))
+    is_presumed = [phrase.is_presumed for caption in captions for phrase in caption.phrases]
+    pairs = torch.tensor(rivals).long().view(-1, 2)
+    return Coreference(torch.tensor(antecedents), pairs, torch.tensor(said_absent), torch.tensor(is_presumed))
 
 
 def match_gold(photos: Sequence[Photo], candidates: Candidates, protocol: str) -> Gold:

@@ -8,7 +8,7 @@ from torch import Tensor
 from grounding.crf.potentials import full_precision
 from grounding.errors import GroundingError
 from grounding.model.extensions import null_label
-from grounding.model.extensions.entities import decode_entities, with_shared_answers
+from grounding.model.extensions.entities import checked_against_the_photo, decode_entities, with_shared_answers
 from grounding.model.grounder import Decoded, decode
 from grounding.model.pins import FREE, Conditioned, given_pins
 from grounding.model.ranking import Decoding, Ranking, rank
@@ -29,8 +29,10 @@ def answer(
     decode_sentences = partial(_decode_sentences, batch, decoding)
     if batch.coreference is None:
         return rank(batch, *decode_sentences(scores, pins), decoding, explain)
+    if batch.coreference.is_presumed.any():
+        batch = checked_against_the_photo(batch, scores, decode_sentences(scores, pins)[1])
     conditioned, decoded = decode_entities(batch, scores, pins, decode_sentences, decoding.absent_below)
-    return with_shared_answers(rank(batch, conditioned, decoded, decoding, explain), batch.coreference, pins)
+    return with_shared_answers(rank(batch, conditioned, decoded, decoding, explain), batch, pins)
 
 
 def _decode_sentences(batch: Batch, decoding: Decoding, scores: Scores, pins: Tensor) -> tuple[Conditioned, Decoded]:

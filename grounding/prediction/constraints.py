@@ -32,7 +32,11 @@ class Constraints(NamedTuple):
             return passage
         same, different = ([(passage.asked[one], passage.asked[other]) for one, other in own] for own in self)
         phrases = passage.caption.phrases
-        read = [(row, one.mention.antecedent) for row, one in enumerate(phrases) if one.mention.antecedent is not None]
+        read = [
+            (row, one.mention.antecedent)
+            for row, one in enumerate(phrases)
+            if one.mention.antecedent is not None and not one.is_presumed
+        ]
         first = _groups(len(phrases), [*same, *read], different)
         rivals = [(row, rival) for row, one in enumerate(phrases) for rival in one.mention.rivals]
         apart = {tuple(sorted((first[one], first[other]))) for one, other in (*different, *rivals)}
@@ -44,7 +48,7 @@ class Constraints(NamedTuple):
                 source = changed[first[row]]
                 words = source.mention.words or passage.caption.words_of(source)
                 phrase = phrase.with_mention(antecedent=first[row], words=words, said_absent=False)
-            elif phrase.mention.antecedent is not None:
+            elif phrase.mention.antecedent is not None and (own_rivals or not phrase.is_presumed):
                 # A pronoun has no noun of its own to be looked for by.
                 noun = head_word(phrase.mention.words or "") if phrase.mention.is_pronoun else None
                 phrase = phrase.with_mention(antecedent=None, words=noun)

@@ -21,6 +21,8 @@ def resolve(passage: Passage, rankings: Sequence[Ranking], pins: Boxes) -> list[
     entities: list[int] = []
     for row, (phrase, options) in enumerate(zip(passage.caption.phrases, passage.options, strict=True)):
         antecedent = phrase.mention.antecedent
+        if antecedent is not None and phrase.is_presumed and rankings[row].boxes != rankings[antecedent].boxes:
+            antecedent = None
         if antecedent is not None and (row not in pins or pins[row] == pins.get(antecedent)):
             entities.append(entities[antecedent])
             continue

@@ -95,12 +95,13 @@ class Coreference(NamedTuple):
     Attributes:
         antecedents: [P], with -1 for a phrase that finds its own box.
         rivals: [R, 2], a phrase and a later one that names another thing.
-        said_absent: [P].
+        said_absent, is_presumed: [P].
     """
 
     antecedents: Tensor
     rivals: Tensor
     said_absent: Tensor
+    is_presumed: Tensor
 
 
 class Batch(NamedTuple):

@@ -71,6 +71,11 @@ class Phrase(NamedTuple):
     role: Role = Role()
     mention: Mention = Mention()
 
+    @property
+    def is_presumed(self) -> bool:
+        """Whether it has an antecedent and is looked for by its own noun, so that the photo may overrule that."""
+        return self.mention.antecedent is not None and self.mention.words is None
+
     def with_role(self, **fields: Any) -> "Phrase":
         return self._replace(role=self.role._replace(**fields))
 

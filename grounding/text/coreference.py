@@ -6,6 +6,7 @@ from typing import NamedTuple
 from grounding.structures.records import Caption, Phrase
 from grounding.text.english import (
     definite_modifiers,
+    differ_in_gender,
     gives_a_place,
     head_word,
     is_demonstrative,
@@ -17,7 +18,7 @@ from grounding.text.english import (
 from grounding.text.linker import BEING
 from grounding.text.linking import Guesses, best_of
 
-# The linker's log odds below which two mentions stay apart, even on one box. "A boy" and "that girl" get -7.
+# The linker's log odds below which two mentions stay apart, even on one box.
 _UNLIKELY = -6.75
 # Those above which a mention follows one with another noun.
 _SURE = 1.0
@@ -49,14 +50,15 @@ class WhoIsWho:
         if phrase.mention.said_absent:
             return
         antecedent = phrase.mention.antecedent
-        if not phrase.mention.is_pronoun and not self._is_described(previous, row, following):
+        is_bare = not phrase.mention.is_pronoun and not self._is_described(previous, row, following)
+        if is_bare:
             antecedent = self._first_mention(row)
 
         if antecedent is not None:
             self._follow(row, self._source(antecedent))
         else:
             rivals = self._rivals(row)
-            self.phrases[row] = phrase.with_mention(rivals=rivals)
+            self.phrases[row] = phrase.with_mention(rivals=rivals, antecedent=self._presumed(row) if is_bare else None)
             self.options[row] = self._options(row, rivals)
         if not phrase.mention.is_pronoun:
             self.nouns.append(row)
@@ -64,7 +66,7 @@ class WhoIsWho:
     def _source(self, row: int) -> int:
         """The mention that finds the box."""
         antecedent = self.phrases[row].mention.antecedent
-        return row if antecedent is None else antecedent
+        return row if antecedent is None or self.phrases[row].is_presumed else antecedent
 
     def _follow(self, row: int, antecedent: int) -> None:
         """With the same words to look for, the two have the same candidates."""
@@ -84,26 +86,41 @@ class WhoIsWho:
         next_word = "".join(words_of(after)[:1])
         return is_link(next_word) or is_participle(next_word) or gives_a_place(before) or gives_a_place(after)
 
-    def _first_mention(self, row: int) -> int | None:
-        """For a definite phrase that adds no word: one with its noun, or else any that the linker takes it for."""
+    def _fitting(self, row: int) -> list[int]:
+        """For a definite phrase, the earlier nouns to which it adds no word."""
         if (modifiers := definite_modifiers(self.caption.words_of(self.phrases[row]))) is None:
-            return None
-        earlier = [
+            return []
+        return [
             one
             for one in self.nouns
             if modifiers.issubset(words_of(self.caption.words_of(self.phrases[one])))
             if self.phrases[one].span[0] != self.phrases[row].span[0]
+            if not differ_in_gender(self.heads[row], self.heads[one])
         ]
+
+    def _alike(self, row: int) -> list[int]:
+        return [one for one in self._fitting(row) if self.guesses.classes[one] == self.guesses.classes[row]]
+
+    def _first_mention(self, row: int) -> int | None:
+        """One with its noun, or else any that the linker surely takes it for."""
         namesakes = [
-            one for one in earlier if self.heads[one] == self.heads[row] and not self._in_one_sentence(row, one)
+            one
+            for one in self._fitting(row)
+            if self.heads[one] == self.heads[row] and not self._in_one_sentence(row, one)
         ]
         if namesakes:
             best = best_of(self.guesses.coreference, namesakes, row)
             return namesakes[-1] if best is None else best
-        # "This fellow" is surely somebody who has been named. "The infant" may well be new.
-        alike = [one for one in earlier if self.guesses.classes[one] == self.guesses.classes[row]]
-        points_back = is_demonstrative(self.caption.words_of(self.phrases[row]))
-        return best_of(self.guesses.coreference, alike, row, above=_UNLIKELY if points_back else _SURE)
+        return best_of(self.guesses.coreference, self._alike(row), row, above=_SURE)
+
+    def _presumed(self, row: int) -> int | None:
+        """Words cannot tell whether "this fellow" or "this dog" is the one just named. The photo will."""
+        phrase = self.phrases[row]
+        if phrase.mention.words or not is_demonstrative(self.caption.words_of(phrase)):
+            return None
+        earlier = [one for one in self._alike(row) if not self._in_one_sentence(row, one)]
+        best = best_of(self.guesses.coreference, earlier, row)
+        return None if best is None else self._source(best)
 
     def _rivals(self, row: int) -> tuple[int, ...]:
         """Those that "another man" is not. Where its own sentence has one, τ keeps the two apart."""
@@ -123,6 +140,6 @@ class WhoIsWho:
             odds = self.guesses.coreference.get((other, row), _UNLIKELY)
             if self._in_one_sentence(row, other) and odds <= 0:
                 ruled_out.add(other)
-            elif odds > _UNLIKELY:
+            elif odds > _UNLIKELY and not differ_in_gender(self.heads[row], self.heads[other]):
                 allowed.add(other)
         return Options(frozenset(allowed), frozenset(ruled_out))

@@ -329,13 +329,14 @@ def pronouns_for(nouns: Iterable[str]) -> Pronouns | None:
     return genders[0] if len(genders) == 1 else None if nouns & PEOPLE or genders else IT
 
 
-def differ_in_gender(pronoun: str, noun: str) -> bool:
-    """Only where the noun leaves no doubt.
+def differ_in_gender(word: str, noun: str) -> bool:
+    """Whether a pronoun or a noun is plainly not of that noun's gender.
 
-    >>> differ_in_gender("Her", "boy"), differ_in_gender("her", "child"), differ_in_gender("they", "boy")
-    (True, False, False)
+    >>> differ_in_gender("Her", "boy"), differ_in_gender("man", "girl"), differ_in_gender("her", "child")
+    (True, True, False)
     """
-    return (pronoun.lower() in HE and noun in _FEMALE) or (pronoun.lower() in SHE and noun in _MALE)
+    word = word.lower()
+    return (word in (*HE, *_MALE) and noun in _FEMALE) or (word in (*SHE, *_FEMALE) and noun in _MALE)
 
 
 def split_possessor(phrase: str) -> tuple[str, str]:

@@ -115,6 +115,9 @@ class DataSets:
         """Those that can still be read. A checkpoint may be far from the data that it was trained on."""
         listings = {}
         for data_set in (self.main, *self.mixed):
+            # A run stores whole paths. An export has only a stand-in, which could name any folder here.
+            if (root := data_set.settings.data.root) and not Path(root).is_absolute():
+                continue
             with suppress(GroundingError, OSError):
                 listings[data_set.full_name("train")] = data_set.listing("train", trains=True)
         return self.splits(listings)

@@ -167,3 +167,13 @@ def test_a_model_too_weak_to_save_work_says_so(opened):
     opened.route("**/api/project*", weak)
     expect(opened.locator("#learnt")).to_contain_text("too weak to save work")
     opened.unroute_all(behavior="ignoreErrors")
+
+
+def test_a_clicked_box_keeps_a_handle_that_lies_inside_a_neighbour(opened, folder):
+    page = opened
+    enter(page, "New classes", "yeti")
+    expect(page.locator("#classes li")).to_contain_text("none here")
+    draw(page, 10, 10, 60, 60), draw(page, 45, 45, 75, 75), drag(page, 20, 20, 20, 20)
+    point(page, 50, 50), drag(page, 60, 60, 65, 55)
+    confirm(page)
+    assert saved(page, folder, 1) == [(1, 10, 10, 55, 45), (1, 45, 45, 30, 30)]

@@ -101,7 +101,9 @@ def test_the_text_and_the_boxes_light_each_other_and_a_doubt_shows(page):
 
     def doubting(route):
         reply = route.fetch().json()
-        reply["sentence"]["boxes"].pop()
+        reply["sentence"]["boxes"] = [{"label": row, "box": [row, 5, row + 9, 20], "score": 0.9} for row in range(29)]
+        for row, phrase in enumerate(reply["sentence"]["phrases"]):
+            phrase["entity"] = row
         reply["sentence"]["phrases"][-1]["present"] = 0.12
         route.fulfill(json=reply)
 
@@ -113,13 +115,3 @@ def test_the_text_and_the_boxes_light_each_other_and_a_doubt_shows(page):
     assert len(set(colours)) == len(colours)
     click(page, "Why this box?")
     expect(page.locator("#explanation table").first).to_be_in_viewport()
-
-
-def test_a_clicked_box_keeps_a_handle_that_lies_inside_a_neighbour(opened, folder):
-    page = opened
-    enter(page, "New classes", "yeti")
-    expect(page.locator("#classes li")).to_contain_text("none here")
-    draw(page, 10, 10, 60, 60), draw(page, 45, 45, 75, 75), drag(page, 20, 20, 20, 20)
-    point(page, 50, 50), drag(page, 60, 60, 65, 55)
-    confirm(page)
-    assert saved(page, folder, 1) == [(1, 10, 10, 55, 45), (1, 45, 45, 30, 30)]

@@ -95,6 +95,15 @@ def test_a_split_that_the_run_left_out_is_checked_when_it_is_scored(arguments, r
     assert "Results on train" in command("evaluate", *scoring, "split=train")
 
 
+def test_an_export_does_not_take_a_folder_called_data_for_its_training_set(cache, root, tmp_path, monkeypatch):
+    command("train", *own_data(cache, "jsonl", root, "regions=shapes", f"output_dir={tmp_path / 'run'}"))
+    command("export", tmp_path / "run/checkpoints/best.ckpt", tmp_path / "model.safetensors")
+    write_split(root, "train", ["3.jpg"])
+    monkeypatch.chdir(tmp_path)
+    scoring = ["checkpoint=model.safetensors", "trust=true", f"data.root={root}", f"cache_dir={tmp_path}/cache"]
+    assert "Results on val" in command("evaluate", *scoring, "split=val", "output_dir=scored")
+
+
 def test_a_run_is_not_resumed_on_other_photos(arguments, root, tmp_path):
     command("train", *arguments)
     shutil.copy(root / "5.jpg", root / "1.jpg")

@@ -14,11 +14,14 @@ LEFT, RIGHT = (pytest.approx(place) for place in PLACES[:2])
 TOGETHER = [[6.0, 0], [0, 6]]
 
 
-def answered(lengths, emissions, transitions=(), follows=None, rivals=(), pins=None, presence=None, peers=None):
+def answered(
+    lengths, emissions, transitions=(), follows=None, rivals=(), pins=None, presence=None, peers=None, presumed=False
+):
     """`follows` has the antecedent of each follower."""
     count = sum(lengths)
     antecedents = torch.tensor([(follows or {}).get(row, -1) for row in range(count)])
-    coreference = Coreference(antecedents, torch.tensor(rivals).long().view(-1, 2), torch.zeros(count, dtype=bool))
+    pairs = torch.tensor(rivals).long().view(-1, 2)
+    coreference = Coreference(antecedents, pairs, torch.zeros(count, dtype=bool), (antecedents >= 0) & presumed)
     scores = Scores(
         torch.tensor(emissions).float(),
         torch.tensor(transitions).view(-1, 2, 2),
@@ -71,3 +74,11 @@ def test_another_man_takes_the_other_box_and_leaves_the_first_alone():
 def test_another_one_is_there_only_if_the_photo_has_a_second(on_the_right, is_present):
     first, second = answered([1, 1], [[9, 0]] * 2, rivals=[(0, 1)], peers=[5.0, on_the_right])
     assert first.present > 0.99 and (second.present > 0.5) == is_present
+
+
+@pytest.mark.parametrize(
+    ("peers", "presence", "place"), [([4.0, 4], 9.0, LEFT), ([-4.0, 4], 9.0, RIGHT), ([4.0, 4], -4.0, RIGHT)]
+)
+def test_a_presumed_antecedent_holds_only_if_its_box_shows_such_a_thing(peers, presence, place):
+    options = {"follows": {1: 0}, "peers": peers, "presence": [9.0, presence], "presumed": True}
+    assert boxes([1, 1], [[5, 0], [0, 5]], **options) == [LEFT, place]

@@ -33,7 +33,7 @@ def antecedents(who):
     return [phrase.mention.antecedent for phrase in who.phrases.values()]
 
 
-@pytest.mark.parametrize("second", ["The man", "This man", "That same man", "The tall man", "This fellow"])
+@pytest.mark.parametrize("second", ["The man", "This man", "That same man", "The tall man"])
 def test_a_bare_second_mention_follows_the_first_and_is_looked_for_by_its_words(second):
     who = settled(f"[A tall man] runs. [{second}] waves.", odds=-2)
     assert antecedents(who) == [None, 0] and who.phrases[1].mention.words == "A tall man"
@@ -58,6 +58,17 @@ def test_a_mention_that_says_something_of_its_own_finds_its_own_box(second):
 def test_another_noun_follows_only_if_the_linker_is_sure(odds, antecedent, may_join):
     who = settled("[A woman] runs. [The mother] waves.", odds)
     assert (antecedents(who)[1], bool(who.options[1].allowed)) == (antecedent, may_join)
+
+
+def test_this_with_a_new_noun_is_left_for_the_photo_to_decide():
+    who = settled("[A man] runs. [This fellow] waves. [He] sits.", odds=-9, antecedents={(1, 2): 5})
+    assert antecedents(who) == [None, 0, 1]
+    assert [phrase.is_presumed for phrase in who.phrases.values()] == [False, True, False]
+
+
+def test_a_noun_of_the_other_gender_is_somebody_else():
+    who = settled("[A man] runs. [That girl] waves.", odds=9)
+    assert antecedents(who) == [None, None] and not who.options[1].allowed
 
 
 def test_every_follower_goes_back_to_the_mention_that_finds_the_box():

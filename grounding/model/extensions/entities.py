@@ -22,8 +22,22 @@ from grounding.structures.boxes import HIT_IOU, iou, overlaps
 _RULED_OUT = 30.0
 # A box with this share inside a rival's, or the other way round, is a part of the rival or a group with it.
 _MOSTLY = 0.7
+# The logit below which the photo overrules the text.
+_SHOWS_NO_SUCH_THING = -1.0
 
 DecodeSentences = Callable[[Scores, Tensor], tuple[Conditioned, Decoded]]
+
+
+def checked_against_the_photo(batch: Batch, scores: Scores, decoded: Decoded) -> Batch:
+    """Less each presumed antecedent whose box shows no such thing, as a man's does not for "this dog"."""
+    assert batch.coreference is not None
+    antecedents, candidates = batch.coreference.antecedents, batch.candidates
+    boxes = decoded.boxes[antecedents, decoded.chosen[antecedents], None]
+    logits = presence_among(candidates, scores, candidates.mask & (iou(boxes, decoded.boxes)[:, 0] >= HIT_IOU))
+    if scores.presence is not None:
+        logits = logits.minimum(scores.presence)
+    is_wrong = batch.coreference.is_presumed & (logits < _SHOWS_NO_SUCH_THING)
+    return batch._replace(coreference=batch.coreference._replace(antecedents=antecedents.masked_fill(is_wrong, -1)))
 
 
 def decode_entities(
@@ -57,9 +71,10 @@ def decode_entities(
     return conditioned, decoded
 
 
-def with_shared_answers(rankings: Sequence[Ranking], coreference: Coreference, pins: Tensor) -> list[Ranking]:
+def with_shared_answers(rankings: Sequence[Ranking], batch: Batch, pins: Tensor) -> list[Ranking]:
     """Each follower gets its antecedent's boxes and presence, and keeps its own place in the CRF."""
-    shared = list(rankings)
+    assert batch.coreference is not None
+    shared, coreference = list(rankings), batch.coreference
     for row in _follows(coreference, pins).nonzero()[:, 0].tolist():
         reasons = rankings[row].reasons
         shared[row] = shared[coreference.antecedents[row]]._replace(reasons=reasons and reasons._replace(follows=True))
