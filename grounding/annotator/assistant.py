@@ -59,7 +59,7 @@ class Assistant:
         effort = effort or (stored.settings.effort if stored else predictor.effort)
         # It has its own memory of photos, so that it can learn while the predictor answers.
         self._start = Detector(model.afresh(), effort=effort)
-        self._start_name = digest([digest(exported(model.checkpoint, Path(MODEL))), effort])
+        self._start_name = digest([model.checkpoint.card.plain(), effort])
         self._suggested: LRUCache[object, list[Mark]] = LRUCache(4 * _AHEAD)
         self._failed: LRUCache[object, bool] = LRUCache(4 * _AHEAD)
         self.learnt = self._saved = Learnt(version=-1 if project.version else 0, start=self._start_name)

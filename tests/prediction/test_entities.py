@@ -6,7 +6,7 @@ from grounding import GroundingError
 from grounding.model.ranking import Ranking
 from grounding.prediction.constraints import Constraints
 from grounding.prediction.entities import resolve, spread_pins
-from grounding.structures.records import Caption, Phrase
+from grounding.structures.records import Caption, Mention, Phrase
 from grounding.text.coreference import Options
 from grounding.text.passages import Passage
 
@@ -16,7 +16,7 @@ LEFT, NEARLY_LEFT, RIGHT = (0, 0, 40, 100), (2, 0, 44, 100), (60, 0, 100, 100)
 def passage(*mentions):
     """Each is an antecedent's row, or the `Options` of a mention that finds its own box."""
     phrases = [
-        Phrase((2 * row, 2 * row + 1)).with_mention(antecedent=one if isinstance(one, int) else None)
+        Phrase((2 * row, 2 * row + 1), mention=Mention("a", antecedent=one) if isinstance(one, int) else Mention())
         for row, one in enumerate(mentions)
     ]
     options = tuple(Options() if isinstance(one, int) else one for one in mentions)
@@ -74,3 +74,11 @@ def test_a_predictor_takes_them(small, scene):
     assert [one.phrase for one in small.explain(scene, caption, same=[(0, 1)]).phrases][1].box == first.box
     with pytest.raises(GroundingError, match="classes"):
         small.predict(scene, ["circle", "square"], same=[(0, 1)])
+
+
+@pytest.mark.parametrize(("box", "entity"), [(LEFT, 0), (RIGHT, 1)])
+def test_a_presumed_follower_is_of_its_antecedents_entity_only_if_it_took_its_box(box, entity):
+    text = passage(Options(), 0)
+    first, second = text.caption.phrases
+    text = text._replace(caption=text.caption._replace(phrases=(first, second.with_mention(words=None))))
+    assert resolve(text, [Ranking([LEFT], [1.0], None), Ranking([box], [1.0], None)], {}) == [0, entity]
