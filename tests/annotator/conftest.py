@@ -13,6 +13,14 @@ from tests.support import REPOSITORY
 
 playwright_api.expect.set_options(timeout=30_000)
 
+# A shell starts a background job with Ctrl-C ignored, and the server would inherit that.
+_SERVER = """
+import signal
+from grounding.cli.demo import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+main()
+"""
+
 
 class Address(str):
     """With the `server` that listens there."""
@@ -40,7 +48,7 @@ def serving(paint_model, folder, port, monkeypatch):
     @contextlib.contextmanager
     def serve(*more):
         flags = ["--port", port, "--folder", folder, "--checkpoint", paint_model, "--trust", *more]
-        arguments = [sys.executable, "-u", "-c", "from grounding.cli.demo import main; main()", *map(str, flags)]
+        arguments = [sys.executable, "-u", "-c", _SERVER, *map(str, flags)]
         with subprocess.Popen(arguments, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True) as server:
             try:
                 address = Address(

@@ -68,7 +68,7 @@ def test_untouched_suggestions_follow_the_model_and_touched_ones_stay(opened):
 def test_a_stop_during_learning_is_clean_and_leaves_the_model_or_says_what_it_lacks(serving, taught, folder, capfd):
     with serving() as address:
         address.server.send_signal(signal.SIGINT)
-        said = address.server.stdout.read()
+        said, _ = address.server.communicate(timeout=120)
         assert address.server.wait() in (0, 1)
     assert "terminate" not in capfd.readouterr().err
     assert "has not learnt cherry" in said or len(found_by(folder, "cherry")) == 3
