@@ -7,8 +7,8 @@ import pytest
 
 from tests.detection.test_label_files import ONE, TWO, answers  # noqa: F401
 
-CLASSES = ["dogs", "yeti", "A red: ball"]
-THINGS = [("A red: ball", *TWO), ("dogs", *ONE), ("dogs", *TWO)]
+CLASSES = ["dog", "yeti", "A red: ball"]
+THINGS = [("A red: ball", *TWO), ("dog", *ONE), ("dogs", *TWO)]
 pytestmark = pytest.mark.usefixtures("answers")
 
 
