@@ -8,7 +8,7 @@ import pytest
 from tests.detection.test_label_files import ONE, TWO, answers  # noqa: F401
 
 CLASSES = ["dog", "yeti", "A red: ball"]
-THINGS = [("A red: ball", *TWO), ("dog", *ONE), ("dogs", *TWO)]
+THINGS = [("A red: ball", *TWO), ("dog", *ONE), ("dog", *TWO)]
 pytestmark = pytest.mark.usefixtures("answers")
 
 
