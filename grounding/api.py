@@ -62,8 +62,10 @@ class Predictor:
         effort: str | None = None,
         cache_dir: str | Path | None = None,
     ) -> None:
+        if effort is not None:
+            check_effort(effort)
         self._model = load_model(checkpoint, encoder, detector, device, trust, cache_dir, image_encoder)
-        self.effort = check_effort(effort or self._model.settings.effort)
+        self.effort = effort or self._model.settings.effort
         self._pipeline = Pipeline(self._model, chunker)
         self._masker = Masker(segmenter, self._model.device)
         self._questions: LRUCache[str, list[Label] | Caption] = LRUCache(_REMEMBERED_QUESTIONS)
